@@ -1,10 +1,14 @@
-"""The one error that bad input raises."""
+"""The one error that bad input raises, and the one warning that doubtful input gives."""
 
 from collections.abc import Iterable
 
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the place, the cause and the remedy."""
+
+
+class InputWarning(UserWarning):
+    """Input that can be used, but may not mean what its author intended."""
 
 
 def name_some(names: Iterable[object], most: int = 10) -> str:

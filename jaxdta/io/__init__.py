@@ -1,0 +1,16 @@
+"""Files to values, and result tables to files. Nothing here imports JAX."""
+
+from jaxdta.io.counts import read_counts
+from jaxdta.io.demand import read_demand
+from jaxdta.io.links import read_network
+from jaxdta.io.results import check_destination, write_results
+from jaxdta.io.routes import read_routes
+
+__all__ = [
+    "check_destination",
+    "read_counts",
+    "read_demand",
+    "read_network",
+    "read_routes",
+    "write_results",
+]

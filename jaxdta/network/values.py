@@ -1,10 +1,25 @@
-"""A network, routes, demand and counts as immutable values on the host."""
+"""A network, routes, demand and counts as immutable values on the host.
+
+Each value turns what it is given into read-only arrays, with ids as text, and raises `InputError`
+if a rule is broken.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
+
+from jaxdta.errors import InputError
+from jaxdta.network.checks import (
+    as_amounts,
+    as_counts,
+    as_ids,
+    as_numbers,
+    as_positions,
+    refuse,
+    refuse_repeats,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,7 +27,8 @@ class Network:
     """Directed links with BPR costs. Ids are text; an infinite capacity means no congestion.
 
     A link with an infinite free-flow time is closed. No generated route passes through one of
-    `closed_nodes`. A network known only from its routes has no nodes.
+    `closed_nodes`. A network known only from its routes has no nodes. Capacities are
+    positive: a zero is replaced where it cannot affect the cost, and refused elsewhere.
     """
 
     link_ids: Shaped[np.ndarray, " link"]
@@ -25,6 +41,39 @@ class Network:
     attributes: Mapping[str, Float[np.ndarray, " link"]] = field(default_factory=dict)
     closed_nodes: frozenset[str] = frozenset()
 
+    def __post_init__(self) -> None:
+        link_ids = as_ids(self.link_ids, "link_id")
+        size = len(link_ids)
+        if size == 0:
+            raise InputError("The network has no links. Give at least one.")
+        refuse_repeats("link {}", "Give each link its own link_id.", link_ids)
+        if (self.from_node is None) != (self.to_node is None):
+            raise InputError("The network has only one of from_node and to_node. Give both.")
+        if self.from_node is not None:
+            _store(self, from_node=as_ids(self.from_node, "from_node", size))
+            _store(self, to_node=as_ids(self.to_node, "to_node", size))
+        time = as_amounts(self.free_flow_time, "free_flow_time", size, infinite=True)
+        capacity = as_amounts(self.capacity, "capacity", size, infinite=True)
+        alpha = as_amounts(self.alpha, "alpha", size)
+        beta = as_amounts(self.beta, "beta", size)
+        refuse(
+            jammed(time, capacity, alpha, beta),
+            "capacity is 0, so any flow would take for ever. For a link without congestion leave "
+            "capacity empty (inf); to close a link set free_flow_time to inf.",
+        )
+        # With beta 0 the cost is time * (1 + alpha) at any finite capacity.
+        unused = np.where((beta == 0) & (alpha > 0), 1.0, np.inf)
+        _store(
+            self,
+            link_ids=link_ids,
+            free_flow_time=time,
+            capacity=np.where(capacity == 0, unused, capacity),
+            alpha=alpha,
+            beta=beta,
+            attributes={name: as_numbers(v, name, size) for name, v in self.attributes.items()},
+            closed_nodes=frozenset(as_ids(list(self.closed_nodes), "closed_nodes").tolist()),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Demand:
@@ -34,16 +83,44 @@ class Demand:
     destination: Shaped[np.ndarray, " pair"]
     trips: Float[np.ndarray, " pair"]
 
+    def __post_init__(self) -> None:
+        origin = as_ids(self.origin, "origin")
+        destination = as_ids(self.destination, "destination", len(origin))
+        trips = as_amounts(self.trips, "demand", len(origin))
+        refuse_repeats("the pair {} to {}", "Give each pair once.", origin, destination)
+        _store(self, origin=origin, destination=destination, trips=trips)
+
 
 @dataclass(frozen=True, eq=False)
 class Routes:
-    """Named routes. Route `r` is `links[starts[r]:starts[r + 1]]`, positions in a network."""
+    """Named routes. Route `r` is `links[starts[r]:starts[r + 1]]`, positions in a network.
+
+    Only a route that stays within its zone may have no links.
+    """
 
     route_ids: Shaped[np.ndarray, " route"]
     origin: Shaped[np.ndarray, " route"]
     destination: Shaped[np.ndarray, " route"]
     starts: Int[np.ndarray, " route+1"]
     links: Int[np.ndarray, " entry"]
+
+    def __post_init__(self) -> None:
+        route_ids = as_ids(self.route_ids, "route_id")
+        origin = as_ids(self.origin, "origin", len(route_ids))
+        destination = as_ids(self.destination, "destination", len(route_ids))
+        starts = as_positions(self.starts, "starts", len(route_ids) + 1)
+        links = as_positions(self.links, "links")
+        lengths = np.diff(starts)
+        if starts[0] != 0 or starts[-1] != len(links) or (lengths < 0).any():
+            raise InputError(f"starts must rise from 0 to the length of links, {len(links):,}.")
+        refuse_repeats("route {}", "Give each route its own route_id.", route_ids)
+        refuse(
+            (lengths == 0) & (origin != destination),
+            "route {} has no links. List them in travel order.",
+            route_ids,
+        )
+        _store(self, route_ids=route_ids, origin=origin, destination=destination)
+        _store(self, starts=starts, links=links)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,3 +135,41 @@ class Counts:
     days: Shaped[np.ndarray, " day"]
     series: Shaped[np.ndarray, " day"] | None = None
     period: str | None = None
+
+    def __post_init__(self) -> None:
+        links = as_positions(self.links, "links")
+        days = as_ids(self.days, "day")
+        if len(links) == 0 or len(days) == 0:
+            raise InputError("There are no counts. Give at least one link and one day.")
+        values = as_counts(self.values, (len(days), len(links)))
+        refuse_repeats("the link at position {}", "Give each link one column.", links)
+        if self.series is None:
+            refuse_repeats("day {}", "Give each day one row.", days)
+        else:
+            series = as_ids(self.series, "series", len(days))
+            refuse_repeats("day {} of series {}", "Give each day one row.", days, series)
+            _store(self, series=series)
+        missing = np.isnan(values)
+        refuse(missing.all(1), "day {} has no counts. Leave it out.", days)
+        refuse(missing.all(0), "the link at position {} has no counts. Leave it out.", links)
+        order = np.argsort(links)
+        period = None if self.period is None else str(self.period)
+        _store(self, links=links[order], values=values.take(order, 1), days=days, period=period)
+
+
+def jammed(
+    free_flow_time: Float[np.ndarray, " link"],
+    capacity: Float[np.ndarray, " link"],
+    alpha: Float[np.ndarray, " link"],
+    beta: Float[np.ndarray, " link"],
+) -> Bool[np.ndarray, " link"]:
+    """Mark the open links on which a capacity of zero makes the BPR cost of any flow infinite."""
+    timed = (free_flow_time > 0) & np.isfinite(free_flow_time)
+    return (capacity == 0) & timed & (alpha > 0) & (beta > 0)
+
+
+def _store(value: object, **fields: object) -> None:
+    for name, content in fields.items():
+        if isinstance(content, np.ndarray):
+            content.flags.writeable = False
+        object.__setattr__(value, name, content)

@@ -1,0 +1,153 @@
+"""Read link counts, long or wide."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int, Shaped
+
+from jaxdta.errors import InputError, name_some
+from jaxdta.io.dates import parse_days
+from jaxdta.io.delimited import MOST_CELLS, parse_table
+from jaxdta.io.table import Table, rank, row_error
+from jaxdta.io.text import read_text
+from jaxdta.network.checks import as_counts, refuse
+from jaxdta.network.values import Counts, Network
+
+_WHERE = ("link_id", "from_node", "to_node")
+_WHEN = ("date", "day", "period", "series")
+_SYNONYMS = {"datetime": "date", "timestamp": "date", "hour": "period", "time": "period"}
+
+# The table's row, the link's position and the count, for each cell that may hold a count.
+_Entries = tuple[Int[np.ndarray, " cell"], Int[np.ndarray, " cell"], Float[np.ndarray, " cell"]]
+
+
+def read_counts(path: str | Path, network: Network) -> list[Counts]:
+    """Read one `Counts` a period, with its rows in order of series and then of day."""
+    table = parse_table(path, read_text(path), _WHERE + _WHEN, ("count",))
+    long = any(name in table for name in (*_WHERE, "count"))
+    rows, links, values = (_long if long else _wide)(table, network)
+    with table.located(table.lines[rows]):
+        seen = ~np.isnan(as_counts(values, values.shape))
+    if not seen.any():
+        raise InputError(f"{path} has no counts: every count is empty. Give at least one.")
+    day, days = _days(table, long)
+    period, periods = _groups(table, "period")
+    run, series = _groups(table, "series")
+    moment = (run * len(days) + day)[rows]
+    period = period[rows]
+    slot = pd.factorize(period * (moment.max() + 1) + moment)[0] * len(network.link_ids) + links
+    if (repeated := pd.Index(slot).duplicated()).any():
+        both = np.flatnonzero(slot == slot[repeated.argmax()])[:2]
+        raise row_error(
+            path,
+            f"link {network.link_ids[links[both[0]]]} is given twice for one day. Add up or "
+            "remove the repeats, or tell them apart with a column date, period or series.",
+            *table.lines[rows[both]].tolist(),
+        )
+
+    found = []
+    order = np.argsort(period, kind="stable")
+    for at, own in enumerate(np.split(order, np.cumsum(np.bincount(period))[:-1])):
+        label = None if periods is None else periods[at]
+        kept = own[seen[own]]
+        row, moments = pd.factorize(moment[kept], sort=True)
+        column, counted = pd.factorize(links[kept], sort=True)
+        if len(blank := np.setdiff1d(links[own[~seen[own]]], counted)):
+            within = "" if label is None else f" in period {label}"
+            table.warn(f"links {name_some(network.link_ids[blank])} have no counts{within}.")
+        if len(moments) * len(counted) > MOST_CELLS:
+            raise InputError(f"{path} has over {MOST_CELLS:,} days times links. Use a part of it.")
+        if len(kept):
+            grid = np.full((len(moments), len(counted)), np.nan)
+            grid[row, column] = values[kept]
+            runs = None if series is None else series[moments // len(days)]
+            found.append(Counts(counted, grid, days[moments % len(days)], runs, label))
+    return found
+
+
+def _long(table: Table, network: Network) -> _Entries:
+    by_nodes = "link_id" not in table and ("from_node" in table or "to_node" in table)
+    table.require(*(_WHERE[1:] if by_nodes else _WHERE[:1]), "count")
+    dated = "date" in table or "day" in table
+    table.warn_misspelt(_WHEN[2:] if dated else _WHEN, _SYNONYMS)
+    with table.located():
+        links = _by_nodes(table, network) if by_nodes else _by_id(table.filled("link_id"), network)
+        if not by_nodes:
+            _check_nodes(table, network, links)
+    return np.arange(len(links)), links, table.numbers("count")
+
+
+def _wide(table: Table, network: Network) -> _Entries:
+    columns = [at for at, name in enumerate(table.names) if name not in _WHEN]
+    ids = np.array(table.header, dtype=object)[columns]
+    if not set(ids) & set(network.link_ids.tolist()):
+        raise table.header_error(
+            f"the header has {name_some(repr(title[:40]) for title in table.header)}. It needs "
+            "link_id and count, or else a column for each counted link, named by its id."
+        )
+    with table.located(np.full(len(ids), table.header_line)):
+        refuse(ids == "", "a column has no name. Name it date, or by its link's id.")
+        links = _by_id(ids, network)
+    values = table.parse(table.cells[:, columns], "count")
+    return np.arange(len(values)).repeat(len(links)), np.tile(links, len(values)), values.ravel()
+
+
+def _by_id(ids: Shaped[np.ndarray, " entry"], network: Network) -> Int[np.ndarray, " entry"]:
+    codes, distinct = pd.factorize(ids)
+    links = pd.Index(network.link_ids).get_indexer(pd.Index(distinct))[codes]
+    if network.from_node is None:
+        problem = "no route uses link {}. Add a route over it, remove its counts or give a network."
+    else:
+        problem = "link {} is not in the network. Correct the id or remove its counts."
+    refuse(links < 0, problem, ids)
+    return links
+
+
+def _by_nodes(table: Table, network: Network) -> Int[np.ndarray, " row"]:
+    if network.from_node is None or network.to_node is None:
+        raise table.header_error("routes alone do not give nodes. Use link_id, or give a network.")
+    ends = table.filled("from_node"), table.filled("to_node")
+    pairs = pd.MultiIndex.from_arrays([network.from_node, network.to_node])
+    first = np.flatnonzero(~pairs.duplicated())
+    at = pairs[first].get_indexer(pd.MultiIndex.from_arrays(ends))
+    refuse(at < 0, "no link runs from node {} to node {}. Check the ids and the direction.", *ends)
+    refuse(
+        pairs.duplicated(keep=False)[first[at]],
+        "parallel links run from node {} to node {}. Say which is counted with a column link_id.",
+        *ends,
+    )
+    return first[at]
+
+
+def _check_nodes(table: Table, network: Network, links: Int[np.ndarray, " row"]) -> None:
+    """Nodes given beside link ids expose a file that numbers its links another way."""
+    for name, nodes in (("from_node", network.from_node), ("to_node", network.to_node)):
+        if name in table and nodes is not None:
+            given, expected = table[name], nodes.astype(object)[links]
+            refuse(
+                (given != "") & (given != expected),
+                f"link {{}} has {name} {{}} here, but {{}} in the network. Correct one, or remove "
+                "the column link_id to go by nodes.",
+                table["link_id"],
+                given,
+                expected,
+            )
+
+
+def _days(table: Table, long: bool) -> tuple[Int[np.ndarray, " row"], Shaped[np.ndarray, " day"]]:
+    for name in ("date", "day"):
+        if name in table:
+            with table.located():
+                return parse_days(table.filled(name), name)
+    day = np.zeros(len(table.lines), int)
+    if not long:
+        groups = [_groups(table, name)[0] for name in ("period", "series")]
+        day = pd.Series(day).groupby(groups).cumcount().to_numpy()
+    return day, np.arange(1, day.max() + 2).astype(str)
+
+
+def _groups(table: Table, name: str) -> tuple[Int[np.ndarray, " row"], np.ndarray | None]:
+    if name not in table or (table[name] == "").all():
+        return np.zeros(len(table.lines), int), None
+    return rank(table.filled(name))

@@ -1,0 +1,55 @@
+"""Turn result tables and summaries into the bytes of CSV and JSON files."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_FLOAT = "%.12g"
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+
+
+def encode_csv(frame: pd.DataFrame) -> bytes:
+    """UTF-8 CSV without the index: 12 significant digits, and an empty cell for a missing value."""
+    # One template a row is several times quicker than DataFrame.to_csv.
+    forms, columns = zip(*(_column(column) for _, column in frame.items()), strict=True)
+    header = ",".join(_quoted([str(name) for name in frame.columns]))
+    rows = map(",".join(forms).__mod__, zip(*columns, strict=True))
+    return "\n".join([header, *rows, ""]).encode()
+
+
+def encode_json(content: Mapping[str, Any]) -> bytes:
+    """Strict JSON: a number that is not finite becomes null."""
+    return (json.dumps(_plain(content), indent=2, allow_nan=False) + "\n").encode()
+
+
+def _column(column: pd.Series) -> tuple[str, list[Any]]:
+    form = _FLOAT if column.dtype.kind == "f" else "%s"
+    values, missing = column.tolist(), column.isna().to_numpy()
+    if column.dtype.kind in "fiub" and not missing.any():
+        return form, values
+    gaps = missing.tolist()
+    texts = ["" if gap else form % (value,) for value, gap in zip(values, gaps, strict=True)]
+    return "%s", _quoted(texts)
+
+
+def _quoted(texts: list[str]) -> list[str]:
+    if not _NEEDS_QUOTES.search("".join(texts)):
+        return texts
+    return ['"' + t.replace('"', '""') + '"' if _NEEDS_QUOTES.search(t) else t for t in texts]
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)

@@ -1,0 +1,36 @@
+"""Read a network."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jaxdta.io import tntp
+from jaxdta.io.delimited import parse_table
+from jaxdta.io.text import read_text
+from jaxdta.network.values import Network
+
+_LABELS = ("link_id", "from_node", "to_node")
+_COSTS = ("free_flow_time", "capacity", "alpha", "beta")
+_TNTP_NAMES = {"b": "alpha", "power": "beta"}
+
+
+def read_network(path: str | Path) -> Network:
+    """Read a TNTP network or a table of links. Other numeric columns become attributes."""
+    text = read_text(path)
+    if tntp.is_tntp(path, text):
+        return tntp.parse_network(path, text)
+    table = parse_table(path, text, _LABELS, _COSTS)
+    table.require(*_LABELS, "free_flow_time", "capacity")
+    table.warn_misspelt(_LABELS + _COSTS, _TNTP_NAMES)
+    others = [name for name in table.names if name and name not in _LABELS + _COSTS]
+    with table.located():
+        return Network(
+            link_ids=table["link_id"],
+            from_node=table["from_node"],
+            to_node=table["to_node"],
+            free_flow_time=table.numbers("free_flow_time"),
+            capacity=table.numbers("capacity", np.inf),
+            alpha=table.numbers("alpha", 0.15),
+            beta=table.numbers("beta", 4.0),
+            attributes=table.attributes(others),
+        )

@@ -1,0 +1,149 @@
+"""A table of text cells that knows its file and rows. Every format is read through it."""
+
+import re
+import warnings
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int, Shaped
+
+from jaxdta.errors import InputError, InputWarning, name_some
+from jaxdta.io.numbers import marks_shown, parse_numbers
+from jaxdta.network.checks import EntryError, refuse
+
+_NO_VALUE = ("NA", "N/A", "n/a", "#N/A", "NULL", "null")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Stripped cells under a header. `lines` holds each row's line number in the file.
+
+    `header` is as written, and `names` has the format's own spelling for the columns it knows.
+    `labels` names the columns that hold ids or dates. `mark` is the decimal mark to assume when
+    no cell shows one.
+    """
+
+    path: str | Path
+    header: Sequence[str]
+    names: Sequence[str]
+    cells: Shaped[np.ndarray, "row column"]
+    lines: Int[np.ndarray, " row"]
+    header_line: int = 1
+    labels: Sequence[str] = ()
+    mark: str | None = "."
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
+
+    def __getitem__(self, name: str) -> Shaped[np.ndarray, " row"]:
+        if self.names.count(name) > 1:
+            raise self.header_error(f"there is more than one column {name}. Keep one.")
+        return self.cells[:, self.names.index(name)]
+
+    def require(self, *names: str) -> None:
+        """Raise unless every one of these columns is present."""
+        if missing := [name for name in names if name not in self]:
+            found = name_some(repr(title[:40]) for title in self.header)
+            raise self.header_error(
+                f"no column is named {', '.join(missing)}. The header has {found}; "
+                f"it needs {', '.join(names)}."
+            )
+
+    def warn_misspelt(self, known: Sequence[str], synonyms: Mapping[str, str]) -> None:
+        """Point out columns that seem meant as a known one that is absent."""
+        absent = [name for name in known if name not in self]
+        for name in self.names:
+            guesses = [synonyms.get(name), *re.findall("[a-z]+", name)]
+            guesses += get_close_matches(name, absent, 1, 0.74)
+            meant = next((guess for guess in guesses if guess in absent), None)
+            if meant and name not in known:
+                self.warn(f"column '{name}' is not read as {meant}. Rename it if it is that.")
+
+    def filled(self, name: str) -> Shaped[np.ndarray, " row"]:
+        """A column of text that may have no empty cell."""
+        with self.located():
+            refuse(self[name] == "", f"{name} is empty. Fill it in, or remove the row.")
+        return self[name]
+
+    def numbers(self, name: str, empty: float = np.nan) -> Float[np.ndarray, " row"]:
+        """A column of numbers, with `empty` for empty cells, or throughout if it is absent."""
+        if name not in self:
+            return np.full(len(self.lines), empty)
+        values = self.parse(self[name], name)
+        return np.where(np.isnan(values), empty, values)
+
+    def attributes(self, names: Sequence[str]) -> dict[str, Float[np.ndarray, " row"]]:
+        """Those of these columns that hold numbers. Columns of words are passed over."""
+        found = {}
+        for name in names:
+            try:
+                found[name] = self.numbers(name)
+            except InputError as error:
+                texts = self.cells[:, self.names.index(name)]
+                numeric = [re.fullmatch(r"[\d.,+-]+", text) is not None for text in texts if text]
+                if 2 * sum(numeric) >= len(numeric):
+                    message = f"{error} The column {name} is left out."
+                    warnings.warn(message, InputWarning, stacklevel=2)
+        return found
+
+    def parse(self, cells: Shaped[np.ndarray, "row ..."], name: str) -> Float[np.ndarray, "..."]:
+        """One or more whole columns as numbers, with NaN for empty cells."""
+        flat = cells.ravel()
+        with suppress(ValueError):
+            empty = flat == ""
+            values = np.where(empty, np.nan, flat).astype(float)
+            # Python's float() also takes "nan" and "1_0", and 1.234 may mean 1234.
+            plain = np.isnan(values).sum() == empty.sum() and "_" not in "".join(flat.tolist())
+            if plain and self.mark == ".":
+                return values.reshape(cells.shape)
+        coded = pd.Series(flat, dtype=object).isin(_NO_VALUE).to_numpy()
+        with self.located(np.repeat(self.lines, len(flat) // len(self.lines))):
+            values = parse_numbers(np.where(coded, "", flat), name, lambda: self._usual_mark)
+        if coded.any():
+            self.warn(f"'{flat[coded][0]}' as {name} is read as an empty cell.")
+        return values.reshape(cells.shape)
+
+    @cached_property
+    def _usual_mark(self) -> str | None:
+        columns = [at for at, name in enumerate(self.names) if name not in self.labels]
+        shown = marks_shown(set(self.cells[:, columns].flat))
+        return shown.pop() if len(shown) == 1 else None
+
+    @contextmanager
+    def located(self, lines: Int[np.ndarray, " entry"] | None = None) -> Generator[None]:
+        """Give a fault at an array's position its file and row: by default, this table's."""
+        try:
+            yield
+        except EntryError as error:
+            at = (self.lines if lines is None else lines)[list(error.positions)]
+            raise row_error(self.path, error.problem, *at.tolist()) from None
+
+    def header_error(self, problem: str) -> InputError:
+        return row_error(self.path, problem, self.header_line)
+
+    def warn(self, problem: str) -> None:
+        warn(self.path, problem)
+
+
+def row_error(path: str | Path, problem: str, *lines: int) -> InputError:
+    """An error at one or two lines of a file."""
+    rows = [str(line) for line in dict.fromkeys(lines)]
+    return InputError(f"{path}, row{'s' * (len(rows) > 1)} {' and '.join(rows)}: {problem}")
+
+
+def warn(path: str | Path, problem: str) -> None:
+    warnings.warn(f"{path}: {problem}", InputWarning, stacklevel=3)
+
+
+def rank(labels: Shaped[np.ndarray, " entry"]) -> tuple[Int[np.ndarray, " entry"], np.ndarray]:
+    """Each label's place among the distinct labels, and those in natural order: 2 before 10."""
+    codes, distinct = pd.factorize(labels)
+    keys = [(re.sub(r"\d+", lambda run: run[0].zfill(30), text), text) for text in distinct]
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    return np.argsort(order)[codes], distinct[order]

@@ -1,0 +1,132 @@
+"""Read networks and trip tables in the TNTP format."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Shaped
+
+from jaxdta.errors import InputError, name_some
+from jaxdta.io.numbers import parse_number
+from jaxdta.io.table import Table, row_error, warn
+from jaxdta.network.checks import refuse
+from jaxdta.network.values import Demand, Network, jammed
+
+_COLUMNS = ("init node", "term node", "capacity", "length", "free-flow time", "B", "power")
+_LAST_COLUMNS = ("speed", "toll", "type")
+
+
+def is_tntp(path: str | Path, text: str) -> bool:
+    keys = r"(?im)^\s*<(NUMBER OF|FIRST THRU|TOTAL OD|END OF METADATA)"
+    return Path(path).suffix.lower() == ".tntp" or re.search(keys, text[:5_000]) is not None
+
+
+def parse_network(path: str | Path, text: str) -> Network:
+    metadata, body = _sections(path, text)
+    rows = [content.rstrip("; \t").split() for content in body.values()]
+    width = max(len(rows[0]), len(_COLUMNS))
+    for line, row in zip(body, rows, strict=True):
+        if len(row) != width:
+            problem = f"there are {len(row)} values, not {width}. A link's row starts with "
+            raise row_error(path, problem + ", ".join(_COLUMNS) + ".", line)
+    last = _last_names(text, width)
+    names = [*_COLUMNS, *last]
+    table = Table(path, names, names, np.array(rows, dtype=object), np.array(list(body)))
+    from_node, to_node = _nodes(table, "init node"), _nodes(table, "term node")
+    time, capacity, alpha, beta = map(table.numbers, ("free-flow time", "capacity", "B", "power"))
+    link_ids = np.arange(1, len(rows) + 1)
+    if (shut := jammed(time, capacity, alpha, beta)).any():
+        warn(path, f"links {name_some(link_ids[shut])} have capacity 0 and are read as closed.")
+        time[shut] = np.inf
+    _compare(path, metadata, "NUMBER OF LINKS", len(rows))
+    first = metadata.get("FIRST THRU NODE", 0)
+    closed = frozenset(node for node in {*from_node, *to_node} if first and int(node) < first)
+    attributes = {"length": table.numbers("length"), **table.attributes(last)}
+    with table.located():
+        return Network(
+            link_ids, from_node, to_node, time, capacity, alpha, beta, attributes, closed
+        )
+
+
+def parse_demand(path: str | Path, text: str) -> Demand:
+    metadata, body = _sections(path, text)
+    cells: list[str] = []
+    lines: list[int] = []
+    origin = None
+    for line, content in body.items():
+        if block := re.match(r"(?i)origin\s*(\d+)\s*[:;]?", content):
+            origin, content = block[1], content[block.end() :]
+        words = content.replace(";", " ").replace(":", " : ").split()
+        if origin is None or len(words) % 3 or set(words[1::3]) - {":"}:
+            problem = "expected 'Origin 1', then entries such as '2 : 100.0;'. Correct the row."
+            raise row_error(path, problem, line)
+        words[1::3] = [origin] * (len(words) // 3)
+        cells += words
+        lines += [line] * (len(words) // 3)
+    if not lines:
+        raise InputError(f"{path} has no trips. Give entries such as '2 : 100.0;'.")
+    names = ["destination", "origin", "demand"]
+    table = Table(path, names, names, np.array(cells, dtype=object).reshape(-1, 3), np.array(lines))
+    with table.located():
+        zones = _nodes(table, "origin"), _nodes(table, "destination")
+        demand = Demand(*zones, table.numbers("demand"))
+    _compare(path, metadata, "TOTAL OD FLOW", float(demand.trips.sum()), 1e-5)
+    return demand
+
+
+def _sections(path: str | Path, text: str) -> tuple[dict[str, float], dict[int, str]]:
+    """The metadata that is used, and the other lines by number, without comments."""
+    metadata, body = {}, {}
+    for line, whole in enumerate(text.split("\n"), 1):
+        content = whole.partition("~")[0].strip()
+        if content.startswith("<"):
+            key, _, value = content[1:].partition(">")
+            key = " ".join(key.upper().split())
+            if key == "END OF METADATA" and not any(row[0].isdigit() for row in body.values()):
+                body.clear()  # Titles.
+            elif key in ("NUMBER OF LINKS", "TOTAL OD FLOW", "FIRST THRU NODE") and value.strip():
+                metadata[key] = parse_number(value.strip(), ".")
+                if np.isnan(metadata[key]):
+                    raise row_error(path, f"<{key}> is not a number. Correct or remove it.", line)
+        elif content.strip("; \t"):
+            body[line] = content
+    if not body:
+        raise InputError(f"{path} has no rows below its metadata. Check that it was saved in full.")
+    return metadata, body
+
+
+def _last_names(text: str, width: int) -> list[str]:
+    """Names for the columns after the seventh, whose meaning varies from file to file."""
+    usual = [*_LAST_COLUMNS, *(f"column_{at}" for at in range(11, width + 1))]
+    for comment in re.findall(r"(?im)^[ \t]*~(.*capacity.*)", text[:20_000]):
+        for gap in (r"\s*\t\s*", r"\s+"):
+            titles = re.split(gap, comment.lower().strip("; \t"))
+            names = [
+                next((name for name in _LAST_COLUMNS if name in title), title)
+                for title in titles[len(_COLUMNS) :]
+            ]
+            if len(titles) == width and len({*_COLUMNS, *names}) == width:
+                return names
+    return usual[: width - len(_COLUMNS)]
+
+
+def _nodes(table: Table, name: str) -> Shaped[np.ndarray, " row"]:
+    """Node numbers as text, so that 01 and 1 are one node and huge numbers stay exact."""
+    codes, texts = pd.factorize(table[name])
+    found = [re.fullmatch(r"0*([0-9]{1,100})(\.0*)?", text) for text in texts]
+    nodes = np.array([match[1] if match else "" for match in found])[codes]
+    with table.located():
+        refuse(nodes == "", f"{name} is '{{}}'. Give a whole number.", table[name])
+    return nodes
+
+
+def _compare(
+    path: str | Path, metadata: dict[str, float], key: str, found: float, tolerance: float = 0
+) -> None:
+    if abs(metadata.get(key, found) - found) > tolerance * found:
+        warn(
+            path,
+            f"<{key}> is {metadata[key]:,.10g}, but the rows give {found:,.10g}. The rows are "
+            "used; check that the file is complete.",
+        )
