@@ -1,6 +1,7 @@
 """Read link counts, long or wide."""
 
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -31,9 +32,9 @@ def read_counts(path: str | Path, network: Network) -> list[Counts]:
         seen = ~np.isnan(as_counts(values, values.shape))
     if not seen.any():
         raise InputError(f"{path} has no counts: every count is empty. Give at least one.")
-    day, days = _days(table, long)
     period, periods = _groups(table, "period")
     run, series = _groups(table, "series")
+    day, days = _days(table, None if long else [period, run])
     moment = (run * len(days) + day)[rows]
     period = period[rows]
     slot = pd.factorize(period * (moment.max() + 1) + moment)[0] * len(network.link_ids) + links
@@ -135,14 +136,16 @@ def _check_nodes(table: Table, network: Network, links: Int[np.ndarray, " row"])
             )
 
 
-def _days(table: Table, long: bool) -> tuple[Int[np.ndarray, " row"], Shaped[np.ndarray, " day"]]:
+def _days(
+    table: Table, groups: list[Int[np.ndarray, " row"]] | None
+) -> tuple[Int[np.ndarray, " row"], Shaped[np.ndarray, " day"]]:
+    """Without dates there is one day, or a day a row within each of a wide table's `groups`."""
     for name in ("date", "day"):
         if name in table:
             with table.located():
                 return parse_days(table.filled(name), name)
     day = np.zeros(len(table.lines), int)
-    if not long:
-        groups = [_groups(table, name)[0] for name in ("period", "series")]
+    if groups is not None:
         day = pd.Series(day).groupby(groups).cumcount().to_numpy()
     return day, np.arange(1, day.max() + 2).astype(str)
 
@@ -150,4 +153,8 @@ def _days(table: Table, long: bool) -> tuple[Int[np.ndarray, " row"], Shaped[np.
 def _groups(table: Table, name: str) -> tuple[Int[np.ndarray, " row"], np.ndarray | None]:
     if name not in table or (table[name] == "").all():
         return np.zeros(len(table.lines), int), None
-    return rank(table.filled(name))
+    places, labels = rank(table.filled(name))
+    folded = pd.Index([normalize("NFKC", label).casefold().strip(".") for label in labels])
+    if (alike := folded.duplicated(keep=False)).any():
+        table.warn(f"the {name} labels {name_some(labels[alike])} look alike, but are kept apart.")
+    return places, labels

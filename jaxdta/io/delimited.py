@@ -14,7 +14,7 @@ from jaxtyping import Int, Shaped
 from jaxdta.errors import InputError, name_some
 from jaxdta.io.table import Table, row_error, warn
 
-MOST_CELLS = 100_000_000
+MOST_CELLS = 50_000_000
 MOST_COLUMNS = 100_000
 MOST_TITLE_LINES = 100
 # Commas come last because they also occur inside numbers.
@@ -36,7 +36,7 @@ def parse_table(
             path,
             f"there are more cells than the header's {width}. Name every column, and put quotes "
             f"around a value that holds {separator!r}.",
-            lines[extra.argmax()],
+            int(lines[extra.argmax()]),
         )
     rows = np.flatnonzero(filled.any(1))[1:]
     if len(rows) == 0:
@@ -44,10 +44,12 @@ def parse_table(
     if len(widths) == len(lines) and len(short := lines[rows[widths[rows] < width]]):
         warn(path, f"rows {name_some(short)} end early; their last cells are read as empty.")
     columns = np.flatnonzero(filled.any(0))
-    header = cells[0, columns].tolist()
+    header = [str(title) for title in cells[0, columns]]
     names = [known.get(_key(title), title.lower()) for title in header]
-    # Semicolons are the sign of a country where 1.234 may mean 1234.
-    mark = None if separator == ";" else "."
+    if above := [at + 1 for at in range(skipped) if len(_fields(top[at], separator)) >= width]:
+        warn(path, f"rows {name_some(above)} stand above the header and are not read.")
+    # Where 1.234 means 1234, commas are kept for decimals: they separate nothing, or are quoted.
+    mark = "." if separator == "," and not re.search(r'"\d+,\d+"', text) else None
     body = cells[np.ix_(rows, columns)]
     return Table(path, header, names, body, lines[rows], skipped + 1, labels, mark)
 
@@ -63,15 +65,16 @@ def _find_header(top: list[str], known: dict[str, str]) -> tuple[str, int]:
         (mark, at): len(known.keys() & set(map(_key, fields)))
         for mark, rows in parsed.items()
         for at, fields in enumerate(rows)
-        if len(fields) > 1
     }
-    if any(scores.values()):
+    if max(scores.values()) > 1:
         return max(scores, key=scores.__getitem__)
-    # A matrix has no known names: its header is the first line about as wide as the rest.
-    last = max((at for at, line in enumerate(top) if line.strip(_SEPARATORS + " ")), default=0)
-    separator = next((mark for mark, rows in parsed.items() if len(rows[last]) > 1), ",")
-    widths = np.array([len(fields) for fields in parsed[separator]])
-    return separator, int((widths > widths.max() / 2).argmax())
+    # A matrix or a wide table has ids for names, and a title may well hold one known word.
+    split = {mark: sum(len(fields) > 1 for fields in rows) for mark, rows in parsed.items()}
+    separator = next((mark for mark in _SEPARATORS if split[mark] > 1), ",")
+    # Its header is the first line as wide as a typical row, or wider than any title.
+    widths = np.array([min(len(fields), 20) for fields in parsed[separator]])
+    typical = np.sort(widths)[-max(split[separator] // 2, 1)]
+    return separator, int((widths >= typical).argmax())
 
 
 def _fields(line: str, separator: str) -> list[str]:
@@ -116,5 +119,5 @@ def _split(
     heights = np.ones(len(raw), int)
     if len(raw) != text.count("\n") + 1:
         heights += [sum(cell.count("\n") for cell in row) for row in raw]
-    cells = np.frompyfunc(str.strip, 1, 1)(raw)
+    cells = np.asarray(np.frompyfunc(str.strip, 1, 1)(raw))
     return cells, first_line + np.cumsum(heights) - heights, widths

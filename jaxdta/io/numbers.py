@@ -29,8 +29,8 @@ def parse_numbers(
     not_point, not_comma = (np.isnan(values) & (distinct != "") for values in (point, comma))
     refuse(
         (not_point & not_comma)[codes],
-        f"{name} is '{{}}', which is not a number. Give a plain number, or leave the cell empty "
-        "if the value is missing.",
+        f"{name} is '{{}}', which is not a number. Give a plain number; a missing value is an "
+        "empty cell.",
         cells,
     )
     if not_comma.any():
@@ -54,6 +54,21 @@ def parse_numbers(
             cells,
         )
     return (comma if mark == "," else point)[codes]
+
+
+def parse_plain(cells: Shaped[np.ndarray, " cell"], mark: str | None) -> np.ndarray | None:
+    """The quick way, for cells that are all empty or plainly numbers; otherwise None."""
+    empty = cells == ""
+    try:
+        values = np.where(empty, np.nan, cells).astype(float)
+    except ValueError:
+        return None
+    # Python's float() also takes "nan" and "1_0", and 1.234 may mean 1234.
+    joined = "".join(cells.tolist())
+    if np.isnan(values).sum() > empty.sum() or "_" in joined:
+        return None
+    decimals = ("." in text and not _GROUPED[","].fullmatch(text) for text in cells)
+    return values if mark == "." or "." not in joined or any(decimals) else None
 
 
 def parse_number(text: str, mark: str) -> float:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -14,7 +14,7 @@ import pandas as pd
 from jaxtyping import Float, Int, Shaped
 
 from jaxdta.errors import InputError, InputWarning, name_some
-from jaxdta.io.numbers import marks_shown, parse_numbers
+from jaxdta.io.numbers import marks_shown, parse_numbers, parse_plain
 from jaxdta.network.checks import EntryError, refuse
 
 _NO_VALUE = ("NA", "N/A", "n/a", "#N/A", "NULL", "null")
@@ -95,13 +95,8 @@ class Table:
     def parse(self, cells: Shaped[np.ndarray, "row ..."], name: str) -> Float[np.ndarray, "..."]:
         """One or more whole columns as numbers, with NaN for empty cells."""
         flat = cells.ravel()
-        with suppress(ValueError):
-            empty = flat == ""
-            values = np.where(empty, np.nan, flat).astype(float)
-            # Python's float() also takes "nan" and "1_0", and 1.234 may mean 1234.
-            plain = np.isnan(values).sum() == empty.sum() and "_" not in "".join(flat.tolist())
-            if plain and self.mark == ".":
-                return values.reshape(cells.shape)
+        if (values := parse_plain(flat, self.mark)) is not None:
+            return values.reshape(cells.shape)
         coded = pd.Series(flat, dtype=object).isin(_NO_VALUE).to_numpy()
         with self.located(np.repeat(self.lines, len(flat) // len(self.lines))):
             values = parse_numbers(np.where(coded, "", flat), name, lambda: self._usual_mark)

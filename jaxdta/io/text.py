@@ -1,8 +1,9 @@
 """Read a file as text."""
 
+import re
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from jaxdta.errors import InputError
 
@@ -20,9 +21,9 @@ def read_text(path: str | Path) -> str:
         data = file.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    match = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    text = str(match)
-    if match is None or "\0" in text:
+    # A fixed order, unlike a statistical guess, never misreads the ids in a short UTF-8 file.
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    if "\0" in text or re.search(r"[\x01-\x08]", text[:5_000]):
         raise InputError(f"{path} is not a text file. Save it as CSV in UTF-8.")
     if not text or text.isspace():
         raise InputError(f"{path} is empty. Check that it was saved in full.")

@@ -21,7 +21,7 @@ class EntryError(InputError):
         return f"At index {' and '.join(map(str, self.positions))}: {self.problem}"
 
 
-def refuse(bad: Bool[np.ndarray, "..."], problem: str, *shown: np.ndarray) -> None:
+def refuse(bad: Bool[np.ndarray, "..."] | np.bool, problem: str, *shown: np.ndarray) -> None:
     """Raise at the first bad entry, filling each `{}` of `problem` from one array of `shown`."""
     if bad.any():
         at = int(bad.argmax())
@@ -119,5 +119,5 @@ def _as_text(item: object) -> str:
 
 
 def _brief(item: object) -> str:
-    text = _as_text(item)
+    text = _as_text(item).replace("\n", " ")
     return text if len(text) <= 60 else text[:57] + "..."
