@@ -8,6 +8,8 @@ from bs4.dammit import UnicodeDammit
 from jaxdta.errors import InputError
 
 MOST_BYTES = 1_000_000_000
+# White space and byte-order marks, in UTF-8 or UTF-16.
+_BLANK = b"\0 \t\r\n\xef\xbb\xbf\xff\xfe"
 
 
 def read_text(path: str | Path) -> str:
@@ -21,10 +23,10 @@ def read_text(path: str | Path) -> str:
         data = file.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    if not data.strip(_BLANK):
+        raise InputError(f"{path} is empty. Check that it was saved in full.")
     # A fixed order, unlike a statistical guess, never misreads the ids in a short UTF-8 file.
     text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
     if "\0" in text or re.search(r"[\x01-\x08]", text[:5_000]):
         raise InputError(f"{path} is not a text file. Save it as CSV in UTF-8.")
-    if not text or text.isspace():
-        raise InputError(f"{path} is empty. Check that it was saved in full.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -88,10 +88,13 @@ def test_rows_that_end_early_or_stand_above_the_header_are_pointed_out(file, net
         read_demand(file("1,2,3\n" + CLEAN))
 
 
-@pytest.mark.parametrize("content", [b"", b" \n", b",,\n", b"\xff\xfe", b"PK\3\4\0", b'"', b"x"])
-def test_a_file_without_a_table_is_bad_input(file, read, content):
+@pytest.mark.parametrize(
+    "content", [b"", b" \n", b",,\n", b"\xff\xfe", b"\xff\xfe\n\0", b"PK\3\4\0", b'"', b"x"]
+)
+def test_a_file_without_a_table_is_bad_input(file, read, content, caplog):
     with pytest.raises(InputError, match=r"input\.csv"):
         read(file(content))
+    assert not caplog.records
 
 
 def test_a_folder_or_a_missing_file_is_bad_input(tmp_path, read):
