@@ -1,0 +1,46 @@
+"""Route choice models."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxdta.model.route_index import Options, RouteIndex
+
+
+class Logit(eqx.Module):
+    """Probability ∝ exp(-theta × cost) within a pair. `theta` ≥ 0 is per unit of cost."""
+
+    theta: Float[Array, ""] | float
+
+    def offset(self, options: Options) -> Float[Array, " option"] | float:
+        """The part of utility that does not depend on cost. Override it for a model of your own."""
+        return 0.0
+
+    def choose(
+        self, options: Options, link_cost: Float[Array, " link"]
+    ) -> tuple[Float[Array, " option"], Float[Array, " option"]]:
+        """Each option's probability, and each set's log-sum relative to its base route's cost."""
+        utility = self.offset(options) - self.theta * options.extra_cost(link_cost)
+        utility = jnp.where(options.real, utility, -jnp.inf)
+        best = jax.ops.segment_max(jax.lax.stop_gradient(utility), options.choice_set, len(options))
+        weight = jnp.exp(utility - options.of_set(best))
+        total = options.set_sum(weight)
+        log_sum = jnp.where(total > 0, best + jnp.log(jnp.where(total > 0, total, 1)), 0)
+        return weight / options.of_set(total), log_sum
+
+    def probabilities(
+        self, routes: RouteIndex, link_cost: Float[Array, " link"]
+    ) -> Float[Array, " route"]:
+        return routes.of_route(self.choose(routes.options, link_cost)[0])
+
+
+class PathSizeLogit(Logit):
+    """Probability ∝ path_size^size_weight × exp(-theta × cost): overlapping routes count less."""
+
+    size_weight: Float[Array, ""] | float = 1.0
+
+    def offset(self, options: Options) -> Float[Array, " option"]:
+        if options.log_path_size is None:
+            raise ValueError("Path-size logit needs index_routes(routes, link_length=...).")
+        return self.size_weight * options.log_path_size

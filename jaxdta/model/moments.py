@@ -1,0 +1,71 @@
+"""Means and covariances of one day's link flows."""
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxdta.model.demand_laws import DemandLaw
+from jaxdta.model.sparse import (
+    Mixture,
+    SparseRows,
+    mixture,
+    on_host,
+    pad_like,
+    sparse_rows,
+    sum_by,
+    take,
+)
+from jaxdta.network.route_set import RouteSet, hash_rows
+
+
+class LinkIndex(eqx.Module):
+    """Routes as seen from some of the links. Routes that cross the same ones are merged."""
+
+    merged: SparseRows
+    merged_row: Int[Array, " route"]
+    pair: Int[Array, " route"]
+    shares: Mixture
+
+    def poisson_covariance(self, route_flow: Float[Array, " route"]) -> Float[Array, "link link"]:
+        """A diag(route_flow) Aᵀ."""
+        return self.merged.gram(self._merge(route_flow))
+
+    def mean(self, route_flow: Float[Array, " route"]) -> Float[Array, " link"]:
+        return self.merged.weighted_sum(self._merge(route_flow))
+
+    def _merge(self, route_flow: Float[Array, " route"]) -> Float[Array, " route"]:
+        return sum_by(route_flow, self.merged_row, len(route_flow))
+
+
+def index_links(routes: RouteSet, links: Int[np.ndarray, " link"] | None = None) -> LinkIndex:
+    """Index a route set for the moments of these links, or of all links."""
+    return pad_like(lay_out_links(routes, links))
+
+
+def lay_out_links(routes: RouteSet, links: Int[np.ndarray, " link"] | None) -> LinkIndex:
+    """The index before padding."""
+    seen = routes.incidence if links is None else routes.incidence[:, links]
+    _, first, kind = np.unique(hash_rows(seen), return_index=True, return_inverse=True)
+    # Keeping the routes' order keeps neighbouring links together in memory.
+    kept = np.sort(first)
+    merged_row, pair = on_host(np.searchsorted(kept, first)[kind], routes.pair)
+    shares = mixture(seen, routes.pair, routes.n_pairs)
+    return LinkIndex(sparse_rows(seen[kept], gram=True), merged_row, pair, shares)
+
+
+@eqx.filter_jit
+def link_moments(
+    links: LinkIndex,
+    demand: Float[Array, " pair"],
+    probability: Float[Array, " route"],
+    law: DemandLaw,
+) -> tuple[Float[Array, " link"], Float[Array, "link link"]]:
+    """Mean A λ and covariance A diag(λ) Aᵀ + B diag(variance - mean) Bᵀ of the link flows.
+
+    λ is demand × probability, A the link-route incidence and B each pair's share on each link.
+    """
+    route_flow = take(demand, links.pair) * probability
+    covariance = links.poisson_covariance(route_flow)
+    if (excess := law.excess_variance(demand)) is not None:
+        covariance += links.shares.rows(probability).gram(excess)
+    return links.mean(route_flow), covariance

@@ -1,0 +1,88 @@
+"""A route set on the device, in the reduced form that choice and equilibrium work on."""
+
+import equinox as eqx
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxdta.model.sparse import SparseRows, on_host, pad_like, sparse_rows, sum_by, take
+from jaxdta.network.choice_sets import ChoiceSets, choice_sets
+from jaxdta.network.route_set import RouteSet
+
+
+class Options(eqx.Module):
+    """The distinct choices of `network.choice_sets`. Vectors over sets are as long as options."""
+
+    detours: SparseRows
+    detour: Int[Array, " option"]
+    choice_set: Int[Array, " option"]
+    real: Bool[Array, " option"]
+    log_path_size: Float[Array, " option"] | None
+
+    def __len__(self) -> int:
+        return len(self.real)
+
+    def extra_cost(self, link_cost: Float[Array, " link"]) -> Float[Array, " option"]:
+        """Each option's cost less that of its base route."""
+        return take(self.detours.dot(link_cost, len(self)), self.detour)
+
+    def extra_flow(self, option_flow: Float[Array, " option"]) -> Float[Array, " link"]:
+        """Link flows less those if everyone took the base route."""
+        return self.detours.weighted_sum(sum_by(option_flow, self.detour, len(self)))
+
+    def set_sum(self, values: Float[Array, " option"]) -> Float[Array, " option"]:
+        return sum_by(values, self.choice_set, len(self))
+
+    def of_set(self, set_values: Float[Array, " option"]) -> Float[Array, " option"]:
+        return take(set_values, self.choice_set)
+
+
+class RouteIndex(eqx.Module):
+    """Routes in the order of their `RouteSet`, perhaps followed by padding that has no flow."""
+
+    base_routes: SparseRows
+    options: Options
+    pair: Int[Array, " route"]
+    option: Int[Array, " route"]
+    real: Bool[Array, " route"]
+    n_pairs: int = eqx.field(static=True)
+
+    def of_route(self, option_values: Float[Array, " option"]) -> Float[Array, " route"]:
+        return take(option_values, self.option) * self.real
+
+    def set_demand(self, demand: Float[Array, " pair"]) -> Float[Array, " option"]:
+        """The demand of all pairs that share each choice set."""
+        is_base = self.real & (take(self.options.choice_set, self.option) == self.option)
+        return sum_by(take(demand, self.pair) * is_base, self.option, len(self.options))
+
+    def route_cost(self, link_cost: Float[Array, " link"]) -> Float[Array, " route"]:
+        base = take(self.base_routes.dot(link_cost, self.n_pairs), self.pair)
+        return base * self.real + self.of_route(self.options.extra_cost(link_cost))
+
+    def link_flow(self, route_flow: Float[Array, " route"]) -> Float[Array, " link"]:
+        base = self.base_routes.weighted_sum(sum_by(route_flow, self.pair, self.n_pairs))
+        return base + self.options.extra_flow(sum_by(route_flow, self.option, len(self.options)))
+
+
+def index_routes(
+    routes: RouteSet, link_length: Float[np.ndarray, " link"] | None = None
+) -> RouteIndex:
+    """Index a route set in which every pair has a route. Path-size logit needs `link_length`."""
+    return pad_like(lay_out_routes(routes, link_length)[0])
+
+
+def lay_out_routes(
+    routes: RouteSet, link_length: Float[np.ndarray, " link"] | None
+) -> tuple[RouteIndex, ChoiceSets]:
+    """The index before padding, with the choice sets that it was made from."""
+    log_size = None if link_length is None else routes.log_path_size(link_length)
+    sets = choice_sets(routes, log_size)
+    detour, choice_set, pair, option = on_host(
+        sets.option_detour, sets.option_set, routes.pair, sets.route_option
+    )
+    real_option, real_route = on_host(np.ones(len(detour)), np.ones(len(pair)), dtype=np.bool_)
+    option_size = None if log_size is None else on_host(log_size[sets.option_route], dtype=float)[0]
+    options = Options(
+        sparse_rows(sets.detours, gram=True), detour, choice_set, real_option, option_size
+    )
+    base_routes = sparse_rows(sets.base_routes)
+    return RouteIndex(base_routes, options, pair, option, real_route, routes.n_pairs), sets

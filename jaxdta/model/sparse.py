@@ -1,0 +1,167 @@
+"""Sparse rows over links, laid out for gathers and segment sums.
+
+Rows are cut into tiles of equal width, so a weighted Gram matrix is a scatter of small dense
+blocks, one for each two tiles of a row. Zeros appended to any array here change no result.
+"""
+
+from typing import TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, Num
+from scipy import sparse
+
+from jaxdta.network.route_set import entry_rows, grouping, ranks
+
+Tree = TypeVar("Tree")
+
+_TILE = 8
+# Blocks scattered at a time: few enough for the CPU's cache, enough to amortise the loop.
+_CHUNK = 2048
+
+
+def take(values: Array, index: Array) -> Array:
+    """`values[index]` for indices known to be in range, without the checks."""
+    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def add_at(totals: Array, index: Array, values: Array) -> Array:
+    """Add `values` into `totals` at indices known to be in range."""
+    return totals.at[index.ravel()].add(
+        values.ravel(), mode="promise_in_bounds", wrap_negative_indices=False
+    )
+
+
+def sum_by(values: Array, index: Array, size: int) -> Array:
+    """Sum `values` into `size` segments."""
+    return add_at(jnp.zeros(size, values.dtype), index, values)
+
+
+class SparseRows(eqx.Module):
+    """A sparse matrix M. `blocks` lists the pairs of tiles in a row, each with its weight × 2."""
+
+    row: Int[Array, " tile"]
+    column: Int[Array, "tile width"]
+    value: Num[Array, "tile width"]
+    blocks: Int[Array, "block 3"] | None
+    n_columns: int = eqx.field(static=True)
+
+    def dot(self, vector: Float[Array, " column"], n_rows: int) -> Float[Array, " row"]:
+        """M @ vector."""
+        return sum_by((self.value * take(vector, self.column)).sum(axis=1), self.row, n_rows)
+
+    def weighted_sum(self, weight: Float[Array, " row"]) -> Float[Array, " column"]:
+        """Mᵀ @ weight."""
+        return sum_by(self.value * take(weight, self.row)[:, None], self.column, self.n_columns)
+
+    def grouped_sum(
+        self, weight: Float[Array, " row"], group: Int[Array, " row"], n_groups: int
+    ) -> Float[Array, "group column"]:
+        """`weighted_sum` for each group of rows."""
+        cell = take(group, self.row)[:, None] * self.n_columns + self.column
+        values = self.value * take(weight, self.row)[:, None]
+        return sum_by(values, cell, n_groups * self.n_columns).reshape(n_groups, self.n_columns)
+
+    def gram(self, weight: Float[Array, " row"]) -> Float[Array, "column column"]:
+        """Mᵀ diag(weight) M."""
+        if self.blocks is None:
+            raise ValueError("These rows were laid out without the blocks that `gram` needs.")
+        n = self.n_columns
+        tile_weight = take(weight, self.row)
+
+        # Recomputing the indices is cheaper than storing them for the gradient.
+        @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
+        def add_blocks(half: Array, blocks: Array) -> tuple[Array, None]:
+            first, second, times = blocks.T
+            left = take(self.value, first) * (take(tile_weight, first) * times / 2)[:, None]
+            cell = take(self.column, first)[:, :, None] * n + take(self.column, second)[:, None, :]
+            return add_at(half, cell, left[:, :, None] * take(self.value, second)[:, None, :]), None
+
+        chunk = min(_CHUNK, max(len(self.blocks), 1))
+        chunks = jnp.pad(self.blocks, ((0, -len(self.blocks) % chunk), (0, 0)))
+        half, _ = jax.lax.scan(
+            add_blocks, jnp.zeros(n * n, weight.dtype), chunks.reshape(-1, chunk, 3)
+        )
+        return half.reshape(n, n) + half.reshape(n, n).T
+
+
+class Mixture(eqx.Module):
+    """Weighted sums of the rows of a sparse matrix, one sum for each group of rows."""
+
+    pattern: SparseRows
+    entry_member: Int[Array, " entry"]
+    entry_slot: Int[Array, " entry"]
+    entry_value: Int[Array, " entry"]
+
+    def rows(self, weight: Float[Array, " member"]) -> SparseRows:
+        layout = self.pattern.column
+        parts = self.entry_value * take(weight, self.entry_member)
+        values = sum_by(parts, self.entry_slot, layout.size).reshape(layout.shape)
+        return eqx.tree_at(lambda rows: rows.value, self.pattern, values)
+
+
+def sparse_rows(matrix: sparse.csr_array, *, gram: bool = False) -> SparseRows:
+    """Lay out a matrix of small whole numbers, on the host."""
+    return _lay_out(matrix, gram)[0]
+
+
+def mixture(members: sparse.csr_array, group: Int[np.ndarray, " member"], n_groups: int) -> Mixture:
+    """Lay out the sums of `members` by `group`, on the host."""
+    union = grouping(group, n_groups) @ abs(members.copy())
+    union.sort_indices()
+    pattern, slots = _lay_out(union, gram=True)
+    slot_table = sparse.csr_array((slots, union.indices, union.indptr), shape=union.shape)
+    member = entry_rows(members)
+    slot = slot_table[group[member], members.indices] if members.nnz else slots
+    return Mixture(pattern, *on_host(member, slot), *on_host(members.data, dtype=np.int8))
+
+
+def on_host(*arrays: np.ndarray, dtype: type = np.int32) -> list[Array]:
+    """Compact NumPy arrays that stand in for device arrays until `pad_like` moves them."""
+    return [array.astype(dtype, copy=False) for array in arrays]  # pyright: ignore[reportReturnType]
+
+
+def _lay_out(matrix: sparse.csr_array, gram: bool) -> tuple[SparseRows, Int[np.ndarray, " entry"]]:
+    lengths = np.diff(matrix.indptr)
+    n_tiles = -(-lengths // _TILE)
+    first_slot = (np.cumsum(n_tiles) - n_tiles) * _TILE
+    slots = np.arange(matrix.nnz, dtype=np.int32)
+    slots += np.repeat((first_slot - matrix.indptr[:-1]).astype(np.int32), lengths)
+    row = np.repeat(np.arange(len(lengths)), n_tiles)
+    column, value = np.zeros((len(row), _TILE), np.int32), np.zeros((len(row), _TILE), np.int8)
+    column.ravel()[slots], value.ravel()[slots] = matrix.indices, matrix.data
+    blocks = None
+    if gram:
+        partners = ranks(n_tiles) + 1
+        first, back = np.repeat(np.arange(len(row)), partners), ranks(partners)
+        (blocks,) = on_host(np.stack([first, first - back, np.where(back, 2, 1)], axis=1))
+    row, column = on_host(row, column)
+    rows = SparseRows(row, column, *on_host(value, dtype=np.int8), blocks, np.shape(matrix)[1])
+    return rows, slots
+
+
+def pad_like(tree: Tree, like: Tree | None = None, spare: float = 0.0) -> Tree:
+    """Move index arrays to the device, padded with zeros so that compiled code can be reused.
+
+    The shapes of `like` are kept if everything fits. Otherwise each length gets a share `spare`
+    of room to grow, and is rounded up to one of four sizes an octave.
+    """
+    leaves, structure = jax.tree.flatten(tree)
+    lengths = [len(leaf) for leaf in jax.tree.leaves(like)]
+    if not lengths or any(len(leaf) > n for leaf, n in zip(leaves, lengths, strict=True)):
+        lengths = [_roomy(len(leaf), spare) for leaf in leaves]
+    padded = [
+        np.pad(leaf, [(0, length - len(leaf))] + [(0, 0)] * (leaf.ndim - 1))
+        for leaf, length in zip(leaves, lengths, strict=True)
+    ]
+    return jax.device_put(jax.tree.unflatten(structure, padded))
+
+
+def _roomy(length: int, spare: float) -> int:
+    if not spare:
+        return max(length, 1)
+    wanted = max(int(length * (1 + spare)), 256)
+    step = 1 << (wanted.bit_length() - 3)
+    return -(-wanted // step) * step

@@ -1,0 +1,75 @@
+"""Reduce the routes of many pairs to the few distinct choices that they pose.
+
+Choice depends only on how a pair's routes differ. So each route is written as its pair's base
+route plus a detour (links gained count +1, links lost -1), and pairs with the same detours share
+one choice set. A city's pairs share few sets, since most choices are local.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int, UInt64
+from scipy import sparse
+
+from jaxdta.network.route_set import RouteSet, hash_rows, ranks
+
+
+class ChoiceSets(NamedTuple):
+    """An option is one detour in one set. A set is named by the position of its first option."""
+
+    base_routes: sparse.csr_array
+    detours: sparse.csr_array
+    pair_set: Int[np.ndarray, " pair"]
+    route_option: Int[np.ndarray, " route"]
+    option_route: Int[np.ndarray, " option"]
+    option_set: Int[np.ndarray, " option"]
+    option_detour: Int[np.ndarray, " option"]
+
+
+def choice_sets(routes: RouteSet, traits: Float[np.ndarray, " route"] | None = None) -> ChoiceSets:
+    """Merge pairs whose routes have the same detours and, if given, the same `traits`."""
+    incidence, pair = routes.incidence, routes.pair
+    size = np.bincount(pair, minlength=routes.n_pairs)
+    first = np.cumsum(size) - size
+    # Order by a generic linear key, so that links common to a pair's routes do not affect it.
+    key = incidence @ np.random.default_rng(0).integers(2**20, 2**21, np.shape(incidence)[1])
+    order = np.lexsort((key, pair))
+    base = order[first]
+
+    route_hash = hash_rows(incidence)
+    detour_hash = route_hash - route_hash[base][pair]
+    signature = _scramble(detour_hash)
+    if traits is not None:
+        signature = _scramble(signature + traits.view(np.uint64))
+    set_hash = np.add.reduceat(signature[order], first)
+    _, model_pair, pair_kind = np.unique(set_hash, return_index=True, return_inverse=True)
+
+    set_size = size[model_pair]
+    set_start = np.cumsum(set_size) - set_size
+    option_route = order[np.repeat(first[model_pair], set_size) + ranks(set_size)]
+    pair_set = set_start[pair_kind]
+    route_option = np.empty(len(pair), dtype=np.int64)
+    route_option[order] = np.repeat(pair_set, size) + ranks(size)
+
+    _, model_option, option_detour = np.unique(
+        detour_hash[option_route], return_index=True, return_inverse=True
+    )
+    model_route = option_route[model_option]
+    return ChoiceSets(
+        base_routes=incidence[base],
+        detours=incidence[model_route] - incidence[base[pair[model_route]]],
+        pair_set=pair_set,
+        route_option=route_option,
+        option_route=option_route,
+        option_set=np.repeat(set_start, set_size),
+        option_detour=option_detour,
+    )
+
+
+def _scramble(values: UInt64[np.ndarray, " n"]) -> UInt64[np.ndarray, " n"]:
+    """A non-linear mix, so that different sets of detours do not sum to the same hash."""
+    odd = np.uint64(0x9E3779B97F4A7C15)
+    for _ in range(2):
+        values = (values + odd) * odd
+        values ^= values >> np.uint64(32)
+    return values
