@@ -25,12 +25,16 @@ class PatchyDays(eqx.Module):
 
 
 class Days(eqx.Module):
-    """All the counts. `average` is each link's mean count, and `number` how many it has."""
+    """All the counts. `average` is each link's mean count, and `number` how many it has.
+
+    `overlap` is the number of days on which two links are both counted, averaged over links.
+    """
 
     complete: CompleteDays | None
     patchy: tuple[PatchyDays, ...]
     average: Float[Array, " link"]
     number: Float[Array, " link"]
+    overlap: Float[Array, ""]
 
 
 def arrange_days(values: Float[np.ndarray, "day link"], *, singular: bool = False) -> Days:
@@ -55,7 +59,8 @@ def arrange_days(values: Float[np.ndarray, "day link"], *, singular: bool = Fals
     whole = values[n_counted == n_links]
     number = counted.sum(axis=0).astype(float)
     average = values.sum(axis=0) / np.maximum(number, 1)
-    return Days(_complete(whole) if len(whole) else None, patchy, *jax.device_put((average, number)))
+    summaries = jax.device_put((average, number, np.sum((n_counted / n_links) ** 2)))
+    return Days(_complete(whole) if len(whole) else None, patchy, *summaries)
 
 
 def _complete(values: Float[np.ndarray, "day link"]) -> CompleteDays:

@@ -74,7 +74,8 @@ def pool_days(covariance: Float[Array, "link link"], days: Days) -> Pooled:
 
 
 def _only(complete: CompleteDays) -> Days:
-    return Days(complete, (), complete.mean, jnp.full_like(complete.mean, complete.number))
+    number = jnp.full_like(complete.mean, complete.number)
+    return Days(complete, (), complete.mean, number, complete.number)
 
 
 @jax.custom_jvp

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from jaxdta.network.values import Network
 
@@ -61,6 +61,15 @@ class GeneralisedCost(LinkCost):
 
     def integral(self, flow: Float[Array, " link"]) -> Float[Array, " link"]:
         return self.factor * (self.time.integral(flow) + self.fixed * flow)
+
+
+@eqx.filter_jit
+def _evaluate(cost: LinkCost, flow: Float[ArrayLike, " link"]) -> Float[Array, " link"]:
+    return cost(jnp.asarray(flow))
+
+
+def cost_on_host(cost: LinkCost, flow: Float[ArrayLike, " link"]) -> Float[np.ndarray, " link"]:
+    return np.asarray(_evaluate(cost, np.asarray(flow)))
 
 
 def bpr(network: Network, hours: float = 1.0) -> BPR:

@@ -55,3 +55,8 @@ def unit_gamma(key: PRNGKeyArray, variance: Array | float, shape: tuple[int, ...
     """Gamma factors with mean 1 and this variance, which may be 0."""
     safe = jnp.where(variance > 0, variance, 1.0)
     return jnp.where(variance > 0, safe * jax.random.gamma(key, 1 / safe, shape), 1.0)
+
+
+def demand_law_named(name: str, dispersion: float = 0.0) -> DemandLaw:
+    laws = {"poisson": Poisson(), "fixed": Fixed()}
+    return NegativeBinomial(dispersion) if name == "negative-binomial" else laws[name]

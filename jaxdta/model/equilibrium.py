@@ -182,7 +182,11 @@ def _solve(
             direction = jnp.where(lost, 0, direction)
         # Objectives at different theta cannot be compared, so such a step is taken whole.
         to_beat = at._replace(objective=jnp.where(next_theta == stage_theta, at.objective, jnp.inf))
-        return _line_search(market.with_theta(next_theta), to_beat, direction), next_theta, steps + 1
+        return (
+            _line_search(market.with_theta(next_theta), to_beat, direction),
+            next_theta,
+            steps + 1,
+        )
 
     flow, first_theta = (market.base_flow, gentle_theta) if start is None else (start, theta)
     first = (market.with_theta(first_theta).load(flow), first_theta, jnp.zeros((), int))

@@ -145,12 +145,13 @@ def _lay_out(matrix: sparse.csr_array, gram: bool) -> tuple[SparseRows, Int[np.n
 def pad_like(tree: Tree, like: Tree | None = None, spare: float = 0.0) -> Tree:
     """Move index arrays to the device, padded with zeros so that compiled code can be reused.
 
-    The shapes of `like` are kept if everything fits. Otherwise each length gets a share `spare`
+    The shapes of `like` are kept if everything fits them. Otherwise each length gets a share `spare`
     of room to grow, and is rounded up to one of four sizes an octave.
     """
     leaves, structure = jax.tree.flatten(tree)
     lengths = [len(leaf) for leaf in jax.tree.leaves(like)]
-    if not lengths or any(len(leaf) > n for leaf, n in zip(leaves, lengths, strict=True)):
+    outgrown = any(len(leaf) > length for leaf, length in zip(leaves, lengths, strict=False))
+    if not lengths or outgrown or _far_smaller(leaves, lengths):
         lengths = [_roomy(len(leaf), spare) for leaf in leaves]
     padded = [
         np.pad(leaf, [(0, length - len(leaf))] + [(0, 0)] * (leaf.ndim - 1))
@@ -159,9 +160,14 @@ def pad_like(tree: Tree, like: Tree | None = None, spare: float = 0.0) -> Tree:
     return jax.device_put(jax.tree.unflatten(structure, padded))
 
 
+def _far_smaller(leaves: list[np.ndarray], lengths: list[int]) -> bool:
+    """Whether some large array has shrunk enough to repay compiling anew."""
+    return any(n > 15_000 and len(leaf) < n / 5 for leaf, n in zip(leaves, lengths, strict=True))
+
+
 def _roomy(length: int, spare: float) -> int:
     if not spare:
         return max(length, 1)
-    wanted = max(int(length * (1 + spare)), 256)
+    wanted = int(length * (1 + spare)) + min(length, 2000) + 64
     step = 1 << (wanted.bit_length() - 3)
     return -(-wanted // step) * step

@@ -1,5 +1,6 @@
 """Shortest routes for many pairs at once."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +36,10 @@ class RoadGraph:
 
 
 def road_graph(
-    network: Network, origin: Shaped[np.ndarray, " pair"], destination: Shaped[np.ndarray, " pair"]
+    network: Network,
+    origin: Shaped[np.ndarray, " pair"],
+    destination: Shaped[np.ndarray, " pair"],
+    also_closed: Iterable[str] = (),
 ) -> RoadGraph:
     """Number the nodes of a network for routing between these zones."""
     if network.from_node is None or network.to_node is None:
@@ -48,7 +52,7 @@ def road_graph(
             f"These zones are not nodes of the network: {name_some(zones)}. So no route joins "
             f"{name_pairs(origin[unknown], destination[unknown])}. Use node ids for zones."
         )
-    closed = nodes.isin(network.closed_nodes)
+    closed = nodes.isin(network.closed_nodes.union(also_closed))
     exit_node = np.where(closed, len(nodes) + np.cumsum(closed) - 1, np.arange(len(nodes)))
     links = np.flatnonzero(np.isfinite(network.free_flow_time))
     return RoadGraph(
@@ -60,6 +64,13 @@ def road_graph(
         source=exit_node[source],
         sink=sink,
     )
+
+
+def cheaper_routes(
+    graph: RoadGraph, routes: RouteSet, link_cost: Float[np.ndarray, " link"]
+) -> RouteSet:
+    """The shortest routes that are cheaper than all of their pair's `routes`, and so are new."""
+    return shortest_routes(graph, link_cost, routes.least(routes.incidence @ link_cost))
 
 
 def name_pairs(

@@ -1,0 +1,67 @@
+from .errors import InputError, InputWarning
+from .inference.optimiser import metric_lbfgs
+from .io import read_counts, read_demand, read_network, read_routes
+from .likelihood.days import Days, arrange_days
+from .likelihood.gaussian import gaussian_log_likelihood
+from .model.choice import Logit, PathSizeLogit
+from .model.costs import BPR, GeneralisedCost, LinkCost, bpr
+from .model.demand_laws import DemandLaw, Fixed, NegativeBinomial, Poisson
+from .model.equilibrium import Equilibrium, equilibrium
+from .model.moments import LinkIndex, index_links, link_moments
+from .model.route_index import RouteIndex, index_routes
+from .model.simulation import DailyNoise, sample_counts, sample_route_flows
+from .network.dependence import independent_counts
+from .network.paths import cheaper_routes, road_graph, shortest_routes
+from .network.route_set import RouteSet
+from .network.values import Counts, Demand, Network, Routes
+from .workflows.assign import Assignment, assign
+from .workflows.fit import Fit, fit
+from .workflows.simulate import Simulation, simulate
+
+__all__ = [
+    "BPR",
+    "Assignment",
+    "Counts",
+    "DailyNoise",
+    "Days",
+    "Demand",
+    "DemandLaw",
+    "Equilibrium",
+    "Fit",
+    "Fixed",
+    "GeneralisedCost",
+    "InputError",
+    "InputWarning",
+    "LinkCost",
+    "LinkIndex",
+    "Logit",
+    "NegativeBinomial",
+    "Network",
+    "PathSizeLogit",
+    "Poisson",
+    "RouteIndex",
+    "RouteSet",
+    "Routes",
+    "Simulation",
+    "arrange_days",
+    "assign",
+    "bpr",
+    "cheaper_routes",
+    "equilibrium",
+    "fit",
+    "gaussian_log_likelihood",
+    "independent_counts",
+    "index_links",
+    "index_routes",
+    "link_moments",
+    "metric_lbfgs",
+    "read_counts",
+    "read_demand",
+    "read_network",
+    "read_routes",
+    "road_graph",
+    "sample_counts",
+    "sample_route_flows",
+    "shortest_routes",
+    "simulate",
+]

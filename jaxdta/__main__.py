@@ -1,0 +1,3 @@
+from jaxdta.cli import main
+
+main()

@@ -1,0 +1,102 @@
+"""The commands and their options. JAX is imported only once a command runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import jaxdta
+from jaxdta.cli.console import describe_assignment, describe_fit, describe_simulation, run
+from jaxdta.workflows.options import Choice, Law, Likelihood, Method, Model
+
+app = typer.Typer(
+    help="Calibrate traffic assignment models from link counts, with error bars.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+NetworkFile = Annotated[Path | None, typer.Option(help="Links, as CSV or TNTP.")]
+RoutesFile = Annotated[Path | None, typer.Option(help="Routes as CSV; generated if left out.")]
+DemandFile = Annotated[Path, typer.Option(help="The trip matrix, as CSV or TNTP.")]
+Out = Annotated[Path, typer.Option(help="The folder for the results.")]
+ModelOption = Annotated[Model, typer.Option(help="robust allows for errors in costs and counts.")]
+LawOption = Annotated[Law, typer.Option(help="How demand varies from day to day.")]
+ChoiceOption = Annotated[Choice, typer.Option(help="The route choice model.")]
+Fix = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=VALUE", help="Hold a parameter; 'demand' holds the matrix."),
+]
+Weight = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=VALUE", help="Add a link column, times this, to the cost."),
+]
+Hours = Annotated[float, typer.Option(help="Hours that the trips cover; capacities are hourly.")]
+CloseZones = Annotated[
+    bool, typer.Option("--close-zones", help="Generate no route through a zone's node.")
+]
+Seed = Annotated[int, typer.Option(help="Seed for all that is random.")]
+
+
+@app.command()
+def fit(
+    *,
+    network: NetworkFile = None,
+    routes: RoutesFile = None,
+    demand: DemandFile,
+    counts: Annotated[Path, typer.Option(help="Link counts as CSV, for one day or many.")],
+    out: Out,
+    model: ModelOption = "robust",
+    method: Annotated[Method, typer.Option(help="mle is the plain model with no prior.")] = "map",
+    likelihood: Annotated[Likelihood, typer.Option(help="The law of the counts.")] = "auto",
+    demand_law: LawOption = "poisson",
+    fix: Fix = None,
+    choice: ChoiceOption = "logit",
+    weight: Weight = None,
+    hours: Hours = 1.0,
+    close_zones: CloseZones = False,
+    max_rounds: Annotated[int, typer.Option(help="Give up after this many rounds.")] = 60,
+    seed: Seed = 0,
+) -> None:
+    """Calibrate a prior matrix to counts, with 95% intervals."""
+    run(lambda: jaxdta.fit, describe_fit, locals())
+
+
+@app.command()
+def assign(
+    *,
+    network: NetworkFile = None,
+    routes: RoutesFile = None,
+    demand: DemandFile,
+    theta: Annotated[float, typer.Option(help="Sensitivity of route choice, per unit of cost.")],
+    out: Out,
+    choice: ChoiceOption = "logit",
+    weight: Weight = None,
+    hours: Hours = 1.0,
+    close_zones: CloseZones = False,
+    seed: Seed = 0,
+) -> None:
+    """Find the equilibrium flows of a matrix."""
+    run(lambda: jaxdta.assign, describe_assignment, locals())
+
+
+@app.command()
+def simulate(
+    *,
+    network: NetworkFile = None,
+    routes: RoutesFile = None,
+    demand: DemandFile,
+    days: Annotated[int, typer.Option(help="How many days to draw.")],
+    out: Out,
+    model: ModelOption = "robust",
+    demand_law: LawOption = "poisson",
+    fix: Fix = None,
+    choice: ChoiceOption = "logit",
+    weight: Weight = None,
+    hours: Hours = 1.0,
+    close_zones: CloseZones = False,
+    seed: Seed = 0,
+) -> None:
+    """Draw days of counts from the model."""
+    run(lambda: jaxdta.simulate, describe_simulation, locals())

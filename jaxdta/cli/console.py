@@ -1,0 +1,106 @@
+"""Run a workflow for a terminal: progress, one clear error, a short summary, the exit status."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from jaxdta.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxdta import Assignment, Fit, Simulation
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+# A run that ends sooner than this shows no progress.
+_QUIET_SECONDS = 3
+
+
+def run(
+    workflow: Callable[[], Callable[..., Any]],
+    describe: Callable[[Any], Iterator[str]],
+    options: dict[str, Any],
+) -> None:
+    """`workflow` imports and gives the function to call with a command's `options`."""
+    began = time.perf_counter()
+
+    def progress(message: str) -> None:
+        if (seconds := time.perf_counter() - began) > _QUIET_SECONDS:
+            print(f"[{seconds:4.0f} s] {message}", file=sys.stderr, flush=True)
+
+    try:
+        options = dict(options)
+        options["weights"] = _named_values("--weight", options.pop("weight"))
+        if "fix" in options:
+            options["fix"] = _named_values("--fix", options["fix"])
+        _keep_compiled_code()
+        result = workflow()(**options, progress=progress)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from None
+    for warning in result.summary["warnings"]:
+        print(f"warning: {warning}", file=sys.stderr)
+    print(*describe(result), f"Results are in {options['out']}", sep="\n")
+    if not result.summary["converged"]:
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def _named_values(option: str, items: list[str] | None) -> dict[str, float | None]:
+    values: dict[str, float | None] = {}
+    for item in items or []:
+        name, equals, text = (part.strip() for part in item.partition("="))
+        if name in values:
+            raise InputError(f"{option} names {name} twice. Give it once.")
+        try:
+            values[name] = float(text) if equals else None
+        except ValueError:
+            raise InputError(f"{option} {item}: write a number, as in {name}=0.5.") from None
+    return values
+
+
+def _keep_compiled_code() -> None:
+    """Turn on JAX's persistent cache, unless its own settings say otherwise."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "jaxdta"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def _outcome(summary: dict[str, Any]) -> str:
+    verdict = "Converged" if summary["converged"] else "NOT CONVERGED"
+    return f"{verdict} in {summary['timings']['total']:.1f} s"
+
+
+def _intrazonal(summary: dict[str, Any]) -> Iterator[str]:
+    if trips := summary["intrazonal_trips"]:
+        yield f"Inside zones: {trips:,.1f} trips, which use no link and stay as given"
+
+
+def describe_fit(result: Fit) -> Iterator[str]:
+    summary = result.summary
+    yield f"{_outcome(summary)}: {summary['model']} model, {summary['method']}, Gaussian likelihood"
+    yield f"Trips: {summary['trips']:,.1f} (prior {summary['prior_trips']:,.1f})"
+    yield from _intrazonal(summary)
+    for row in result.parameters.query("name == 'theta'").to_dict("records"):
+        period = f" in period {row['period']}" if "period" in row else ""
+        yield f"theta{period}: {row['estimate']:.3g} (95%: {row['lower']:.3g} to {row['upper']:.3g})"
+    yield f"GEH below 5 on {summary['geh_below_5']:.0%} of counted links"
+    yield f"Log-likelihood: {summary['log_likelihood']:,.2f}"
+
+
+def describe_assignment(result: Assignment) -> Iterator[str]:
+    summary = result.summary
+    yield f"{_outcome(summary)}: {summary['trips']:,.1f} trips, {summary['routes']:,} routes"
+    yield from _intrazonal(summary)
+    yield f"Beckmann objective: {summary['beckmann']:,.2f}"
+
+
+def describe_simulation(result: Simulation) -> Iterator[str]:
+    summary = result.summary
+    values = ", ".join(f"{name} {value:.3g}" for name, value in summary["parameters"].items())
+    yield f"{_outcome(summary)}: {len(result.counts):,} counts, with {values}"
+    yield from _intrazonal(summary)

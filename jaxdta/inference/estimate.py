@@ -1,0 +1,106 @@
+"""The numbers that a finished fit reports."""
+
+import math
+from dataclasses import dataclass
+
+import equinox as eqx
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+from jaxdta.inference.laplace import Variances, laplace
+from jaxdta.inference.posterior import Posterior, descend
+from jaxdta.inference.priors import THETA_LIMIT
+from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.rounds import Progress, settle
+from jaxdta.model.equilibrium import Equilibrium
+
+# The normal quantile of a 95% interval.
+Z = 1.959963984540054
+_PROFILE_STEPS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Host copies of the mode and its variances. `sound` is false if any could not be computed.
+
+    `theta_interval` is on the scale of the theta effect.
+    """
+
+    effects: Effects
+    demand: Float[np.ndarray, " pair"]
+    flow: Float[np.ndarray, " link"]
+    variances: Variances
+    theta_interval: tuple[float, float]
+    log_likelihood: float
+    sound: bool
+
+
+def estimate(
+    problem: Problem,
+    posterior: Posterior,
+    progress: Progress,
+    optimiser: optax.GradientTransformation,
+) -> Estimate:
+    effects = progress.effects
+    state = settle(problem, effects, progress.flow)
+    demand, log_likelihood, variances = jax.device_get(_at_mode(problem, posterior, effects, state))
+    failed = any(np.isnan(variance).any() for variance in variances)
+    variances = Variances(*(np.where(np.isnan(part), np.inf, part) for part in variances))
+
+    theta, reach = float(effects.theta), Z * math.sqrt(variances.theta)
+    lower, upper = max(theta - reach, 0.0), theta + reach
+    if progress.target is None and theta == 0:
+        upper = _profile_from_zero(problem, posterior, effects, state.flow, optimiser)
+    elif progress.target is None and theta == THETA_LIMIT:
+        upper = math.inf
+    return Estimate(
+        effects=jax.device_get(effects),
+        demand=demand,
+        flow=np.asarray(state.flow),
+        variances=variances,
+        theta_interval=(lower, upper),
+        log_likelihood=float(log_likelihood),
+        sound=bool(state.converged) and math.isfinite(log_likelihood) and not failed,
+    )
+
+
+@eqx.filter_jit
+def _at_mode(
+    problem: Problem, posterior: Posterior, effects: Effects, state: Equilibrium
+) -> tuple[Array, Array, Variances]:
+    log_likelihood = posterior.noise.log_likelihood(problem, effects, state)
+    variances = laplace(problem, posterior, effects, state)
+    return problem.pairs.demand(effects), log_likelihood, variances
+
+
+def _profile_from_zero(
+    problem: Problem,
+    posterior: Posterior,
+    effects: Effects,
+    flow: Float[Array, " link"],
+    optimiser: optax.GradientTransformation,
+) -> float:
+    """The theta effect at which the profiled objective has risen by Z²/2, if it ever does."""
+    settings = [np.asarray(value) for value in (True, 1e-6, 0.0, 100)]
+
+    def profile(theta: float, start: Effects) -> tuple[float, Effects]:
+        start = start._replace(theta=jax.device_put(np.float64(theta)))
+        descent, _ = descend(problem, posterior, start, flow, optimiser, *settings)
+        return float(descent.value), descent.point
+
+    best, inside = profile(0.0, effects)
+    low, high = 0.0, math.inf
+    trial = 1e-3
+    # Widen until the level is crossed, then bisect.
+    for _ in range(3 * _PROFILE_STEPS):
+        value, point = profile(trial, inside)
+        if value - best < Z**2 / 2:
+            low, inside = trial, point
+        else:
+            high = trial
+        if low == THETA_LIMIT or high - low < 2.0**-_PROFILE_STEPS * low:
+            break
+        trial = min(4 * low, low + 0.5, THETA_LIMIT) if math.isinf(high) else (low + high) / 2
+    return high

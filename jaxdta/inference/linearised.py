@@ -1,0 +1,88 @@
+"""The model linearised at one point, where every random term is a covariance of the counts."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxdta.inference.priors import Assumptions, Scalars, off_centre
+from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.sensitivity import Sensitivity, sensitivity, total_covariance
+from jaxdta.likelihood.linalg import add_diagonal
+from jaxdta.model.equilibrium import Equilibrium
+
+# A covariance for unit variance, or just its diagonal.
+Terms = dict[str, Float[Array, "counted *other"]]
+
+
+class Linearised(eqx.Module):
+    """`centre` is the counted links' flow with every effect at its prior mean."""
+
+    centre: Float[Array, " counted"]
+    by_effect: Effects
+    of_flow: Float[Array, "counted counted"]
+    daily: Terms
+    lasting: Terms
+
+    def noise(self, variances: Scalars) -> Float[Array, "counted counted"]:
+        """The covariance that a day's counts have on top of the flows'."""
+        return combine(self.daily, variances, jnp.zeros_like(self.of_flow))
+
+    def lasting_variance(self, variances: Scalars) -> Float[Array, " counted"]:
+        """The squared scale of each link's lasting error."""
+        parts = (variances[name] * term for name, term in self.lasting.items() if name in variances)
+        return sum(parts, jnp.zeros_like(self.centre))
+
+    def shared(
+        self, assumptions: Assumptions, variances: Scalars, trust: Float[Array, " counted"]
+    ) -> Float[Array, "counted counted"]:
+        """The prior covariance of all that the days share: effects and lasting errors."""
+        effects = total_covariance(self.by_effect, assumptions.effect_variances(variances))
+        return add_diagonal(effects, self.lasting_variance(variances) / trust)
+
+
+def combine(terms: Terms, variances: Scalars, total: Array) -> Array:
+    """Add each term that has a variance to `total`."""
+    for name, term in terms.items():
+        if name in variances:
+            scaled = variances[name] * term
+            total = total + scaled if term.ndim == 2 else add_diagonal(total, scaled)
+    return total
+
+
+@eqx.filter_jit
+def linearise(
+    problem: Problem, assumptions: Assumptions, effects: Effects, state: Equilibrium
+) -> tuple[Sensitivity, Linearised]:
+    """Linearise about the equilibrium `state`.
+
+    Noise is scaled by the flows here and then held, so it is never read as more demand.
+    """
+    jacobian = sensitivity(problem, effects, state.flow, problem.counted)
+    flow, count = state.flow[problem.counted], problem.days.average
+    # A count may be far too low or too high, and so may the flow: let the larger set the scale.
+    level = jnp.sqrt((flow**2 + count**2) / 2)
+    shares = problem.indices.counted.shares.rows(state.probability)
+    daily = {
+        "count_noise": lambda: level,
+        "count_sd": lambda: count**2,
+        "day_sd": lambda: jnp.outer(count, count),
+        "demand_noise": lambda: shares.gram(jacobian.demand),
+        "demand_sd": lambda: shares.gram(jacobian.demand**2),
+    }
+    present = {*assumptions.learned, *assumptions.given}
+    floor = jnp.full_like(count, count.mean() ** 2)
+    return jacobian, Linearised(
+        centre=flow - jacobian.forward(_moved(assumptions, effects)),
+        by_effect=jacobian.covariances(),
+        of_flow=problem.flow_covariance(effects, state.probability),
+        daily={name: term() for name, term in daily.items() if name in present},
+        lasting={"link_error_sd": level**2, "link_error_floor": floor},
+    )
+
+
+def _moved(assumptions: Assumptions, effects: Effects) -> Effects:
+    """How far the estimated effects are from their prior means."""
+    variances = assumptions.variances(dict.fromkeys(assumptions.learned, jnp.zeros(())))
+    estimated = assumptions.effect_variances(variances)
+    return jax.tree.map(lambda moved, free: moved * (free > 0), off_centre(effects), estimated)

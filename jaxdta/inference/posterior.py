@@ -1,0 +1,172 @@
+"""The posterior of the effects for given spreads, and its Gauss-Newton metric."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jax.scipy.linalg import cho_solve, solve_triangular
+from jaxtyping import Array, Bool, Float
+
+from jaxdta.inference.linearised import Linearised
+from jaxdta.inference.optimiser import Descent, minimise
+from jaxdta.inference.priors import THETA_LIMIT, Assumptions, off_centre
+from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.sensitivity import Sensitivity, total_covariance
+from jaxdta.inference.spreads import Spreads
+from jaxdta.likelihood.gaussian import gaussian_log_likelihood, pool_days
+from jaxdta.likelihood.linalg import add_diagonal, cholesky, invert
+from jaxdta.model.equilibrium import Equilibrium
+
+
+class Noise(eqx.Module):
+    """What separates counts from flows, held during a round.
+
+    `of_mean` is the covariance of `mean`, the pooled counts, about the mean flows.
+    """
+
+    daily: Float[Array, "counted counted"]
+    lasting: Float[Array, " counted"] | None
+    mean: Float[Array, " counted"]
+    of_mean: Float[Array, "counted counted"]
+    of_mean_factor: Float[Array, "counted counted"]
+    day_precision: Float[Array, "counted counted"] | None
+
+    def log_likelihood(
+        self, problem: Problem, effects: Effects, state: Equilibrium
+    ) -> Float[Array, ""]:
+        """The log density of the counts, with the lasting errors integrated out."""
+        covariance = problem.flow_covariance(effects, state.probability) + self.daily
+        lasting = None if self.lasting is None else jnp.diag(self.lasting)
+        flow = state.flow[problem.counted]
+        return gaussian_log_likelihood(flow, covariance, problem.days, lasting)
+
+
+class Metric(eqx.Module):
+    """(Π⁻¹ + Jᵀ N⁻¹ J)⁻¹ for a diagonal Π, by Woodbury's identity.
+
+    `factor` is the Cholesky factor of N + J Π Jᵀ.
+    """
+
+    jacobian: Sensitivity
+    variances: Effects
+    factor: Float[Array, "counted counted"]
+
+    def __call__(self, gradient: Effects) -> Effects:
+        step = jax.tree.map(jnp.multiply, gradient, self.variances)
+        back = self.jacobian.backward(cho_solve((self.factor, True), self.jacobian.forward(step)))
+        return jax.tree.map(lambda s, b, variance: s - variance * b, step, back, self.variances)
+
+
+class Posterior(eqx.Module):
+    """All that one round's steps need."""
+
+    assumptions: Assumptions
+    prior_variances: Effects
+    noise: Noise
+    metric: Metric
+
+
+def leverage(
+    problem: Problem, effects: Effects, state: Equilibrium, precision: Array
+) -> tuple[Float[Array, " pair"], Float[Array, ""]]:
+    """tr(Σ⁻¹ ∂Σ) for each cell effect and for the dispersion, with routes held."""
+
+    def trace(effects: Effects) -> Array:
+        return jnp.vdot(precision, problem.flow_covariance(effects, state.probability))
+
+    gradient = jax.grad(trace)(effects)
+    return gradient.cell, gradient.dispersion
+
+
+@eqx.filter_jit
+def posterior(
+    problem: Problem,
+    assumptions: Assumptions,
+    effects: Effects,
+    state: Equilibrium,
+    jacobian: Sensitivity,
+    linear: Linearised,
+    spreads: Spreads,
+) -> Posterior:
+    """Fix the spreads, and build the metric at `effects`."""
+    variances = assumptions.variances(spreads.log)
+    daily = linear.noise(variances)
+    lasting = linear.lasting_variance(variances) / spreads.trust if assumptions.robust else None
+    pooled = pool_days(linear.of_flow + daily, problem.days)
+    of_mean = add_diagonal(pooled.covariance, 0.0 if lasting is None else lasting)
+
+    prior = damped = assumptions.effect_variances(variances)
+    covariance, day_precision = total_covariance(linear.by_effect, prior), None
+    if assumptions.uses_covariance:
+        # The diagonal of the covariance's Fisher information acts like a tighter prior.
+        number = problem.days.number
+        day_precision, _ = invert(pooled.covariance * jnp.sqrt(jnp.outer(number, number)))
+        by_cell, by_dispersion = leverage(problem, effects, state, day_precision)
+        half_days = number.mean() / 2
+        damped = prior._replace(
+            cell=prior.cell / (1 + prior.cell * half_days * by_cell**2),
+            dispersion=prior.dispersion
+            / (1 + prior.dispersion * half_days * by_dispersion**2 / len(number)),
+        )
+        covariance = total_covariance(linear.by_effect, prior._replace(cell=jnp.zeros(())))
+        covariance += jacobian.cell_covariance(damped.cell)
+    noise = Noise(daily, lasting, pooled.mean, of_mean, cholesky(of_mean), day_precision)
+    return Posterior(
+        assumptions, prior, noise, Metric(jacobian, damped, cholesky(covariance + of_mean))
+    )
+
+
+@eqx.filter_jit
+def descend(
+    problem: Problem,
+    posterior: Posterior,
+    start: Effects,
+    flow: Float[Array, " link"],
+    optimiser: optax.GradientTransformation,
+    hold_theta: Bool[Array, ""],
+    tolerance: Float[Array, ""],
+    reduction: Float[Array, ""],
+    max_evaluations: Array,
+) -> tuple[Descent[Effects, Array], Float[Array, ""]]:
+    """Step towards the mode. Also give the Gauss-Newton step that theta would take if free."""
+    assumptions, noise, prior = posterior.assumptions, posterior.noise, posterior.prior_variances
+    precise = 1e-6 if assumptions.robust else 1e-10
+
+    def actual(point: Effects) -> Effects:
+        shrink = jnp.exp(-posterior.metric.jacobian.elasticity * (point.theta - start.theta))
+        return point._replace(cost=point.cost * shrink)
+
+    def objective(point: Effects, flow: Array) -> tuple[Array, Array]:
+        effects = actual(point)
+        state = problem.settle(effects, flow, precise)
+        if assumptions.uses_covariance:
+            value = -noise.log_likelihood(problem, effects, state)
+        else:
+            residual = noise.mean - state.flow[problem.counted]
+            value = jnp.sum(solve_triangular(noise.of_mean_factor, residual, lower=True) ** 2) / 2
+        if not assumptions.flat:
+            for moved, variance in zip(off_centre(point), prior, strict=True):
+                value += jnp.sum(moved**2) / (2 * jnp.where(variance > 0, variance, jnp.inf))
+        return jnp.where(state.converged, value, jnp.inf), state.flow
+
+    with_theta = posterior.metric(jax.tree.map(jnp.zeros_like, start)._replace(theta=jnp.ones(())))
+    per_theta = hold_theta / jnp.where(with_theta.theta > 0, with_theta.theta, 1)
+
+    def metric(gradient: Effects) -> Effects:
+        step = posterior.metric(gradient)
+        return jax.tree.map(lambda s, column: s - per_theta * step.theta * column, step, with_theta)
+
+    descent = minimise(
+        objective,
+        start,
+        flow,
+        metric,
+        optimiser,
+        tolerance=tolerance,
+        reduction=reduction,
+        max_evaluations=max_evaluations,
+        free=problem.pairs.spread_out(prior._replace(theta=prior.theta * ~hold_theta), len(flow)),
+        inside=lambda point: hold_theta | ((point.theta >= 0) & (point.theta <= THETA_LIMIT)),
+    )
+    pull = -sum(jax.tree.map(jnp.vdot, with_theta, descent.gradient))
+    return descent._replace(point=actual(descent.point)), jnp.asarray(pull)

@@ -1,0 +1,146 @@
+"""One round of a fit: linearise, learn the spreads, descend, and stage theta."""
+
+import math
+from dataclasses import dataclass, replace
+
+import equinox as eqx
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+from jaxdta.inference.linearised import linearise
+from jaxdta.inference.posterior import Posterior, descend, posterior
+from jaxdta.inference.priors import SPREADS, THETA_LIMIT, Assumptions
+from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.spreads import Spreads, learn_spreads
+from jaxdta.model.equilibrium import Equilibrium
+
+# Theta moves in stages of at most this, on its log scale, until its pull is small.
+_STAGE = 1.3
+_SMALL_PULL = 0.3
+# The lasting errors narrow slowly during these first rounds.
+_CAUTIOUS_ROUNDS = 4
+_SPREAD_TOLERANCE = 0.5
+
+
+class NumericalError(ArithmeticError):
+    """The fit reached a point where its objective is not finite."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a fit stands between rounds. `target` is a theta effect that the user fixed."""
+
+    effects: Effects
+    flow: Float[Array, " link"]
+    spreads: Spreads
+    target: float | None
+    hold_theta: bool = True
+    staged: bool = False
+    last_stage: float = 0.0
+    rounds: int = 0
+    evaluations: int = 0
+    decrement: float = math.inf
+    converged: bool = False
+
+
+def first_spreads(assumptions: Assumptions, n_counted: int) -> Spreads:
+    log = {name: np.log(SPREADS[name].start) for name in assumptions.learned}
+    log_sd = {name: np.float64(SPREADS[name].log_sd) for name in assumptions.learned}
+    return Spreads(*jax.device_put((log, log_sd, np.ones(n_counted), np.float64(0), np.False_)))
+
+
+@eqx.filter_jit
+def settle(problem: Problem, effects: Effects, flow: Float[Array, " link"]) -> Equilibrium:
+    return problem.settle(effects, flow, 1e-9)
+
+
+@eqx.filter_jit
+def outlook(
+    problem: Problem, effects: Effects, flow: Float[Array, " link"]
+) -> tuple[Float[Array, " link"], Float[Array, ""], Float[Array, " pair"]]:
+    """The link costs that travellers perceive, theta, and the demand."""
+    return problem.link_cost(effects)(flow), problem.theta(effects), problem.pairs.demand(effects)
+
+
+def fit_round(
+    problem: Problem,
+    assumptions: Assumptions,
+    progress: Progress,
+    optimiser: optax.GradientTransformation,
+    max_evaluations: int,
+) -> tuple[Progress, Posterior]:
+    """The fit has converged when a fresh linearisation and fresh spreads no longer move it."""
+    effects, n_counted = progress.effects, len(problem.counted)
+    state = settle(problem, effects, progress.flow)
+    jacobian, linear = linearise(problem, assumptions, effects, state)
+    most_fall = 1.0 if progress.rounds < _CAUTIOUS_ROUNDS else 3.0
+    # Each try of the spreads costs a factorisation, which is next to nothing with few links.
+    tries = 4 if n_counted > 500 else 20
+    spreads = learn_spreads(
+        linear, problem.days, assumptions, progress.spreads, *map(np.asarray, (most_fall, tries))
+    )
+    current = posterior(problem, assumptions, effects, state, jacobian, linear, spreads)
+
+    # The posterior's own spread in log density is about half the number of counted links.
+    tolerance = 1e-7 * n_counted if assumptions.flat else 1e-3 * n_counted
+    aim, reduction = (1e-14, 0.0) if assumptions.flat else (tolerance / 10, 0.03)
+    settings = map(np.asarray, (progress.hold_theta, aim, reduction, max_evaluations))
+    descent, pull = descend(problem, current, effects, state.flow, optimiser, *settings)
+    if not np.isfinite([descent.value, descent.decrement, pull]).all():
+        raise NumericalError
+
+    moved = replace(
+        progress,
+        effects=descent.point,
+        flow=descent.extra,
+        spreads=spreads,
+        rounds=progress.rounds + 1,
+        evaluations=progress.evaluations + int(descent.evaluations),
+        decrement=float(descent.first_decrement),
+        converged=bool(descent.first_decrement < 2 * tolerance)
+        and bool(spreads.decrement < _SPREAD_TOLERANCE)
+        and not spreads.limited,
+    )
+    staged = _stage_theta(moved, float(pull))
+    return _move_theta(staged, float(effects.theta), moved, float(jacobian.elasticity)), current
+
+
+def _stage_theta(progress: Progress, pull: float) -> Progress:
+    """Choose the next round's theta, and whether that round holds it."""
+    theta, hold = float(progress.effects.theta), progress.hold_theta
+    if progress.target is not None:
+        wanted = min(progress.target, theta + _STAGE)
+    elif not hold:
+        wanted = min(max(theta, 0.0), THETA_LIMIT)
+        hold = wanted != theta
+    elif (theta == 0 and pull <= 0) or (theta == THETA_LIMIT and pull >= 0):
+        wanted = theta
+    elif abs(pull) > _SMALL_PULL and pull * progress.last_stage >= 0:
+        # Gauss-Newton falls short here, since flows go as 1 / theta.
+        wanted = float(np.clip(theta + np.clip(2 * pull, -_STAGE, _STAGE), 0, THETA_LIMIT))
+    else:
+        wanted, hold = theta, False
+    return replace(
+        progress,
+        effects=progress.effects._replace(theta=jax.device_put(np.float64(wanted))),
+        hold_theta=hold,
+        staged=wanted != theta,
+        last_stage=wanted - theta or progress.last_stage,
+        converged=progress.converged and wanted == theta and hold == progress.hold_theta,
+    )
+
+
+def _move_theta(staged: Progress, first: float, descended: Progress, elasticity: float) -> Progress:
+    """Shrink the cost effects and their spread as theta rises, which keeps their pull."""
+    theta, log = float(staged.effects.theta), dict(staged.spreads.log)
+    if "cost_sd" in log:
+        log["cost_sd"] = jax.device_put(np.float64(log["cost_sd"]) - elasticity * (theta - first))
+    shrink = math.exp(-elasticity * (theta - float(descended.effects.theta)))
+    cost = jax.device_put(np.asarray(staged.effects.cost) * shrink)
+    return replace(
+        staged,
+        effects=staged.effects._replace(cost=cost),
+        spreads=eqx.tree_at(lambda spreads: spreads.log, staged.spreads, log),
+    )

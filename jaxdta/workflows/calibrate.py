@@ -1,0 +1,124 @@
+"""Fit one period's counts, growing the routes as the fit moves."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+import optax
+
+from jaxdta.errors import InputError
+from jaxdta.inference.estimate import Estimate, estimate
+from jaxdta.inference.priors import DISPERSION_CENTRE, THETA_CENTRE, Assumptions
+from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.rounds import NumericalError, Progress, first_spreads, fit_round, outlook
+from jaxdta.network.paths import RoadGraph
+from jaxdta.network.route_set import RouteSet
+from jaxdta.network.values import Counts
+from jaxdta.workflows.problem_setup import Specification, build_problem
+from jaxdta.workflows.routing import Start, first_routes, grow
+from jaxdta.workflows.study import GivenRoutes, Study, warn
+
+# The routes in use suffice when fewer than this share of trips would take another.
+_MISSING_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """One period's fit, on `routes`. `missing` is the share of trips that lack their route."""
+
+    counts: Counts
+    routes: RouteSet
+    trip_cost: float
+    assumptions: Assumptions
+    progress: Progress
+    estimate: Estimate
+    missing: float
+    converged: bool
+
+
+def calibrate(
+    study: Study,
+    counts: Counts,
+    specification: Specification,
+    optimiser: optax.GradientTransformation,
+    round_steps: int,
+    max_rounds: int,
+    seed: int,
+    report: Callable[[str], None],
+) -> Calibration:
+    start = first_routes(study, seed, lambda flow: _scale(flow, counts, specification))
+    known = routes = start.routes
+    in_use, missing = np.ones(len(known), bool), 0.0
+    problem, conflict = build_problem(study, counts, specification, routes, start.trip_cost, None)
+    if conflict and isinstance(study.routing, GivenRoutes):
+        raise InputError(conflict)
+    assumptions = specification.assumptions(counts)
+    progress = _first_progress(problem, specification, assumptions, start)
+    report(
+        f"{len(study.pairs):,} pairs, {len(routes):,} routes, {len(counts.links):,} counted links"
+    )
+
+    done = None
+    for _ in range(max_rounds):
+        try:
+            progress, posterior = fit_round(problem, assumptions, progress, optimiser, round_steps)
+        except NumericalError:
+            break
+        link_cost, theta, demand = jax.device_get(outlook(problem, progress.effects, progress.flow))
+        done = problem, posterior, progress, routes, conflict
+        report(
+            f"round {progress.rounds}: theta {theta:.3g}, {demand.sum():,.0f} trips, "
+            f"{len(routes):,} routes, gain in sight {progress.decrement:.2g}"
+        )
+        growth = None
+        if isinstance(study.routing, RoadGraph):
+            growth = grow(study.routing, known, in_use, link_cost, float(theta), demand)
+            known, missing = growth.routes, growth.missing
+        if progress.converged and missing < _MISSING_TOLERANCE:
+            break
+        if growth is not None and (missing >= _MISSING_TOLERANCE or progress.staged):
+            in_use, routes = growth.wanted, known.select(growth.wanted)
+            problem, conflict = build_problem(
+                study, counts, specification, routes, start.trip_cost, problem.indices
+            )
+    if done is None:
+        raise InputError(
+            "The model cannot be evaluated at the prior. Check that demand, counts and capacities "
+            "are in the same units (see --hours), and any value given to --fix."
+        )
+    problem, posterior, progress, routes, conflict = done
+    if conflict:
+        warn(conflict)
+    report("working out the intervals")
+    result = estimate(problem, posterior, progress, optimiser)
+    converged = progress.converged and missing < _MISSING_TOLERANCE and result.sound
+    return Calibration(
+        counts, routes, start.trip_cost, assumptions, progress, result, missing, converged
+    )
+
+
+def _scale(flow: np.ndarray, counts: Counts, specification: Specification) -> float:
+    """The factor on the prior that matches the total of the counts, if the model has one."""
+    if "scale" not in specification.scalars():
+        return 1.0
+    modelled, counted = flow[counts.links].sum(), np.nanmean(counts.values, axis=0).sum()
+    ratio = counted / modelled if modelled > 0 and counted > 0 else 1.0
+    return specification.fixed.get("scale", ratio)
+
+
+def _first_progress(
+    problem: Problem, specification: Specification, assumptions: Assumptions, start: Start
+) -> Progress:
+    fixed, pairs = specification.fixed, problem.pairs
+    target = math.log1p(fixed["theta"] * start.trip_cost) if "theta" in fixed else None
+    dispersion = math.log(fixed["dispersion"]) if "dispersion" in fixed else DISPERSION_CENTRE
+    effects = Effects(
+        np.log(start.scale),
+        *map(np.zeros, (pairs.n_origins, pairs.n_destinations, len(pairs.prior), len(start.flow))),
+        np.float64(THETA_CENTRE if target is None else min(target, THETA_CENTRE)),
+        np.float64(dispersion),
+    )
+    spreads = first_spreads(assumptions, len(problem.counted))
+    return Progress(*jax.device_put((effects, start.flow)), spreads, target)

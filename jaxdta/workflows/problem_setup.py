@@ -1,0 +1,163 @@
+"""Turn a study, its counts and the user's options into a problem on the device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from jaxdta.errors import InputError, name_some
+from jaxdta.inference.priors import (
+    COST_SPREADS,
+    DAILY_SPREADS,
+    DEMAND_SPREADS,
+    LASTING_SPREADS,
+    Assumptions,
+)
+from jaxdta.inference.problem import Indices, Pairs, Problem
+from jaxdta.likelihood.days import arrange_days
+from jaxdta.model.demand_laws import demand_law_named
+from jaxdta.model.moments import lay_out_links
+from jaxdta.model.route_index import lay_out_routes
+from jaxdta.model.sparse import mixture, pad_like
+from jaxdta.network.dependence import Conflict, independent_columns, independent_counts
+from jaxdta.network.route_set import RouteSet
+from jaxdta.network.values import Counts
+from jaxdta.workflows.options import Law
+from jaxdta.workflows.study import Study
+
+# The variance of rounding to whole vehicles. It keeps a link without flow from being certain.
+_ROUNDING = 1 / 12
+
+
+@dataclass(frozen=True)
+class Specification:
+    """The model that the user asked for. `fixed` holds the values of held parameters."""
+
+    robust: bool
+    flat: bool
+    law: Law
+    hold_demand: bool
+    fixed: Mapping[str, float]
+
+    def scalars(self) -> list[str]:
+        """Which of scale, theta and dispersion the model has."""
+        has_scale = not (self.flat or self.hold_demand)
+        return (
+            ["scale"] * has_scale + ["theta"] + ["dispersion"] * (self.law == "negative-binomial")
+        )
+
+    def spreads(self) -> list[str]:
+        """The spreads that the model can have."""
+        names = [] if self.flat or self.hold_demand else [*DEMAND_SPREADS]
+        return names + [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS] * self.robust
+
+    def assumptions(self, counts: Counts) -> Assumptions:
+        repeated = bool((~np.isnan(counts.values)).sum(axis=0).max() > 1)
+        # Without repeats these look just like errors of the prior or lasting errors. A demand
+        # law other than Poisson's says itself how demand varies.
+        unlearnable = set() if self.law == "poisson" else {"demand_noise", "demand_sd"}
+        if not repeated:
+            unlearnable = DAILY_SPREADS.keys() - {"count_noise"}
+        free = {name for name in self.scalars() if name not in self.fixed}
+        given = {
+            name: np.float64(self.fixed[name]) for name in self.spreads() if name in self.fixed
+        }
+        return Assumptions(
+            robust=self.robust,
+            flat=self.flat,
+            repeated=repeated,
+            free=frozenset(free | {"cell"} if self.flat and not self.hold_demand else free),
+            learned=tuple(name for name in self.spreads() if name not in {*given, *unlearnable}),
+            given=jax.device_put(given),
+        )
+
+
+def build_problem(
+    study: Study,
+    counts: Counts,
+    specification: Specification,
+    routes: RouteSet,
+    trip_cost: float,
+    like: Indices | None,
+) -> tuple[Problem, str | None]:
+    """The problem on these routes, padded `like` an earlier one if it fits.
+
+    Also gives a description of any counts that the plain model cannot produce.
+    """
+    links, values, conflict = counts.links, counts.values, None
+    least_variance, singular = np.full(len(links), _ROUNDING), False
+    if not specification.robust:
+        links, values, least_variance, singular, conflict = _without_dependent_counts(
+            study, counts, specification, routes
+        )
+    route_index, sets = lay_out_routes(routes, study.path_length)
+    indices = Indices(
+        route_index,
+        lay_out_links(routes, links),
+        mixture(sets.detours[sets.option_detour], sets.option_set, len(sets.option_set)),
+        mixture(routes.incidence, routes.pair, routes.n_pairs),
+    )
+    origin, origins = pd.factorize(study.demand.origin[study.pairs])
+    destination, destinations = pd.factorize(study.demand.destination[study.pairs])
+    zones = jax.device_put((origin.astype(np.int32), destination.astype(np.int32)))
+    problem = Problem(
+        indices=pad_like(indices, like, spare=0.15),
+        pairs=Pairs(jax.device_put(study.trips), *zones, len(origins), len(destinations)),
+        cost=study.cost,
+        choice=study.choice(0.0),
+        law=demand_law_named(specification.law),
+        trip_cost=jax.device_put(np.float64(trip_cost)),
+        counted=jax.device_put(links),
+        days=arrange_days(values, singular=singular),
+        least_variance=jax.device_put(least_variance),
+    )
+    return problem, conflict
+
+
+def _without_dependent_counts(
+    study: Study, counts: Counts, specification: Specification, routes: RouteSet
+) -> tuple[
+    Int[np.ndarray, " kept"],
+    Float[np.ndarray, "day kept"],
+    Float[np.ndarray, " kept"],
+    bool,
+    str | None,
+]:
+    """Without noise, a count that follows from others adds nothing, or contradicts them."""
+    seen = varying = routes.incidence[:, counts.links]
+    certain = np.zeros(len(counts.links))
+    if specification.law == "fixed":
+        first = np.unique(routes.pair, return_index=True)[1]
+        varying = seen - seen[first[routes.pair]]
+        if specification.hold_demand:
+            seen, certain = varying, seen[first].T @ study.trips
+    keep, conflicts = independent_counts(seen, counts.values - certain)
+    conflict = _describe(study, counts, conflicts) if conflicts else None
+    kept = np.flatnonzero(keep.any(axis=0))
+    if not len(kept):
+        raise InputError(conflict or "No count can vary in the plain model. Use --model robust.")
+    values = np.where(keep, counts.values, np.nan)[:, kept]
+    # Enough to survive rounding where a route's probability underflows.
+    least_variance = np.full(len(kept), 1e-13 * (1 + np.nanmean(values)))
+    if seen is not varying:
+        # Fixed demand makes some sums of counts certain. These measure the demand itself.
+        measuring = np.setdiff1d(np.arange(len(kept)), independent_columns(varying[:, kept]))
+        least_variance[measuring] = _ROUNDING
+    singular = len(independent_columns(seen[:, kept])) < len(kept)
+    return counts.links[kept], values, least_variance, singular, conflict
+
+
+def _describe(study: Study, counts: Counts, conflicts: list[Conflict]) -> str:
+    ids, first = study.network.link_ids[counts.links], conflicts[0]
+    count = counts.values[first.day, first.column]
+    basis = f"the counts on {name_some(ids[first.others])}" if len(first.others) else "the routes"
+    links = pd.unique(ids[[conflict.column for conflict in conflicts]])
+    return (
+        f"The counts cannot balance, which the plain model does not allow. On day "
+        f"{counts.days[first.day]} link {ids[first.column]} has {count:g}, but {basis} imply "
+        f"{count - first.excess:.6g}. Links in conflict: {name_some(links)}. Correct the counts or "
+        "the routes, or use the default model, which allows for errors in both."
+    )

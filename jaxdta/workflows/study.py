@@ -1,0 +1,196 @@
+"""The inputs of a command, read and matched with one another."""
+
+import os
+import warnings
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Float, Int
+
+from jaxdta.errors import InputError, InputWarning, name_some
+from jaxdta.io import read_demand, read_network, read_routes
+from jaxdta.model.choice import Logit, PathSizeLogit
+from jaxdta.model.costs import GeneralisedCost, bpr
+from jaxdta.network.paths import RoadGraph, name_pairs, road_graph
+from jaxdta.network.route_set import RouteSet, incidence_matrix
+from jaxdta.network.values import Demand, Network, Routes
+from jaxdta.workflows.options import Choice, check_choice, check_number
+
+File = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class GivenRoutes:
+    """The user's routes, and the positions among them of the `usable` ones."""
+
+    routes: Routes
+    positions: Int[np.ndarray, " route"]
+    usable: RouteSet
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """`pairs` are the positions in `demand` of the pairs that put trips on the network.
+
+    `routing` is their given routes, or the graph on which to generate some.
+    """
+
+    network: Network
+    demand: Demand
+    pairs: Int[np.ndarray, " pair"]
+    routing: GivenRoutes | RoadGraph
+    cost: GeneralisedCost
+    path_length: Float[np.ndarray, " link"] | None
+
+    @property
+    def trips(self) -> Float[np.ndarray, " pair"]:
+        return self.demand.trips[self.pairs]
+
+    @property
+    def intrazonal_trips(self) -> float:
+        """The trips that stay inside their zone and use no link."""
+        return float(np.delete(self.demand.trips, self.pairs).sum())
+
+    def choice(self, theta: float) -> Logit:
+        return (Logit if self.path_length is None else PathSizeLogit)(
+            jax.device_put(np.float64(theta))
+        )
+
+    def reported_cost(self, cost: Float[np.ndarray, " link"]) -> Float[np.ndarray, " link"]:
+        """Link costs with a closed link's infinite again."""
+        return np.where(np.isfinite(self.network.free_flow_time), cost, np.inf)
+
+    def require_routes(self, routes: RouteSet, remedy: str) -> None:
+        """Refuse trips that have no route."""
+        stranded = self.pairs[np.bincount(routes.pair, minlength=len(self.pairs)) == 0]
+        if len(stranded):
+            demand = self.demand
+            raise InputError(
+                f"{demand.trips[stranded].sum():,.6g} trips have no route, between these pairs: "
+                f"{name_pairs(demand.origin[stranded], demand.destination[stranded])}. {remedy}, "
+                "or set their demand to 0."
+            )
+
+
+@contextmanager
+def running() -> Generator[list[str]]:
+    """Compute in 64 bits, and collect the input warnings for the result's summary."""
+    notes: list[str] = []
+    with jax.enable_x64(True), warnings.catch_warnings():
+        warnings.simplefilter("always", InputWarning)
+        show_other = warnings.showwarning
+
+        def collect(message: Warning | str, category: type[Warning], *rest, **named) -> None:
+            if not issubclass(category, InputWarning):
+                show_other(message, category, *rest, **named)
+            elif str(message) not in notes:
+                notes.append(str(message))
+
+        warnings.showwarning = collect
+        yield notes
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)
+
+
+def files_among(*inputs: object) -> list[Path]:
+    return [Path(item) for item in inputs if isinstance(item, str | os.PathLike)]
+
+
+def load_study(
+    network: Network | File | None,
+    demand: Demand | File,
+    routes: Routes | File | None,
+    *,
+    choice: Choice,
+    weights: Mapping[str, float] | None,
+    hours: float,
+    close_zones: bool,
+) -> Study:
+    """Read what is given as a path, and decide which pairs travel on which routes."""
+    check_choice("--choice", choice, Choice)
+    check_number("--hours", hours, positive=True)
+    if not isinstance(network, Network | None):
+        network = read_network(Path(network))
+    if not isinstance(routes, Routes | None):
+        network, routes = read_routes(Path(routes), network)
+    if network is None:
+        raise InputError("There is nothing to travel on. Give --network, or a file of --routes.")
+    if not isinstance(demand, Demand):
+        demand = read_demand(Path(demand))
+
+    travelling = (demand.trips > 0) & (demand.origin != demand.destination)
+    if routes is None:
+        pairs = _require_trips(travelling)
+        zones = np.concatenate([demand.origin, demand.destination]) if close_zones else ()
+        routing = road_graph(network, demand.origin[pairs], demand.destination[pairs], zones)
+    else:
+        pairs, routing = _match_routes(network, demand, routes, travelling)
+    fixed = sum(
+        (
+            check_number(f"--weight {name}", weight) * _attribute(network, name)
+            for name, weight in (weights or {}).items()
+        ),
+        np.zeros(len(network.link_ids)),
+    )
+    cost = GeneralisedCost(bpr(network, hours), jax.device_put(fixed))
+    length = _path_length(network) if choice == "path-size" else None
+    study = Study(network, demand, pairs, routing, cost, length)
+    if isinstance(routing, GivenRoutes):
+        study.require_routes(routing.usable, "Add routes over open links for them")
+    return study
+
+
+def _require_trips(travelling: np.ndarray) -> Int[np.ndarray, " pair"]:
+    if not travelling.any():
+        raise InputError("The demand has no trips between zones. Give at least one pair some.")
+    return np.flatnonzero(travelling)
+
+
+def _match_routes(
+    network: Network, demand: Demand, routes: Routes, travelling: np.ndarray
+) -> tuple[Int[np.ndarray, " pair"], GivenRoutes]:
+    n_links = len(network.link_ids)
+    if (routes.links >= n_links).any():
+        raise InputError(f"A route has a link position past the network's {n_links:,} links.")
+    incidence = incidence_matrix(routes.starts, routes.links, n_links)
+    known = pd.MultiIndex.from_arrays([demand.origin, demand.destination])
+    row = known.get_indexer(pd.MultiIndex.from_arrays([routes.origin, routes.destination]))
+    if (row < 0).any():
+        warn(
+            "These routes carry no trips, since the demand does not list their pair: "
+            f"{name_some(routes.route_ids[row < 0])}."
+        )
+    usable = (row >= 0) & (demand.trips[row] > 0)
+    travelling = travelling.copy()
+    travelling[row[usable & (np.diff(routes.starts) > 0)]] = True
+    usable &= travelling[row] & (incidence @ np.isinf(network.free_flow_time) == 0)
+    pairs = _require_trips(travelling)
+    usable_set = RouteSet(incidence[usable], np.searchsorted(pairs, row[usable]), len(pairs))
+    return pairs, GivenRoutes(routes, np.flatnonzero(usable), usable_set)
+
+
+def _attribute(network: Network, name: str) -> Float[np.ndarray, " link"]:
+    if (values := network.attributes.get(name.lower())) is None:
+        known = ", ".join(network.attributes) or "none"
+        raise InputError(f"The network has no numeric column {name!r}. Its extra columns: {known}.")
+    if (bad := ~(np.isfinite(values) & (values >= 0))).any():
+        raise InputError(
+            f"The network's {name} is empty, negative or infinite on the links "
+            f"{name_some(network.link_ids[bad])}. Give each a number of 0 or more."
+        )
+    return values
+
+
+def _path_length(network: Network) -> Float[np.ndarray, " link"]:
+    """What overlap is measured in: length, else free-flow time, else the number of links."""
+    if "length" in network.attributes:
+        return _attribute(network, "length")
+    time = np.nan_to_num(network.free_flow_time, posinf=0)
+    return time if time.any() else np.ones(len(time))
