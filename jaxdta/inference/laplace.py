@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
-from jaxdta.inference.posterior import Metric, Posterior, leverage
+from jaxdta.inference.posterior import FlowNoise, Metric, Posterior, leverage
 from jaxdta.inference.problem import Effects, Problem
 from jaxdta.inference.sensitivity import Sensitivity, sensitivity, total_covariance
 from jaxdta.likelihood.linalg import add_diagonal, cholesky, whitener
@@ -53,11 +53,9 @@ def laplace(
         theta=prior.theta - jnp.sum((prior.theta * root @ jacobian.to_theta) ** 2),
         dispersion=prior.dispersion,
     )
-    if posterior.assumptions.uses_covariance:
+    if isinstance(noise := posterior.noise, FlowNoise):
         from_means = Metric(jacobian, prior, cholesky(of_counts))
-        explained = _explained_by_covariance(
-            problem, posterior, effects, state, everywhere, from_means
-        )
+        explained = _explained_by_covariance(problem, noise, effects, state, everywhere, from_means)
         variances = jax.tree.map(jnp.subtract, variances, explained)
     variances = jax.tree.map(lambda variance: jnp.maximum(variance, 0), variances)
     if not flat:
@@ -98,7 +96,7 @@ def _explained_demand(
 
 def _explained_by_covariance(
     problem: Problem,
-    posterior: Posterior,
+    noise: FlowNoise,
     effects: Effects,
     state: Equilibrium,
     everywhere: Sensitivity,
@@ -109,8 +107,7 @@ def _explained_by_covariance(
     Its Fisher information F is replaced by F Q (Qᵀ F Q)⁺ Qᵀ F, where Q picks the scalar effects and
     the cells that it says most about. That never overstates F, and is exact if Q has every cell.
     """
-    precision, assumptions = posterior.noise.day_precision, posterior.assumptions
-    assert precision is not None
+    precision = noise.day_precision
     start, unravel = ravel_pytree(effects)
 
     def covariance(point: Array, flow: Array) -> Array:
@@ -123,7 +120,7 @@ def _explained_by_covariance(
     _, forward = jax.linearize(covariance, start, state.flow)
     backward = jax.linear_transpose(forward, start, state.flow)
     # The robust model spends one day on its lasting errors.
-    half_days = jnp.maximum(problem.days.overlap - assumptions.robust, 0) / 2
+    half_days = jnp.maximum(problem.days.overlap - (noise.lasting is not None), 0) / 2
 
     def column(position: Array) -> Array:
         direction = jax.nn.one_hot(position, len(start))

@@ -26,7 +26,11 @@ class Linearised(eqx.Module):
 
     def noise(self, variances: Scalars) -> Float[Array, "counted counted"]:
         """The covariance that a day's counts have on top of the flows'."""
-        return combine(self.daily, variances, jnp.zeros_like(self.of_flow))
+        total = jnp.zeros_like(self.of_flow)
+        for name, term in self.daily.items():
+            scaled = variances[name] * term
+            total = total + scaled if term.ndim == 2 else add_diagonal(total, scaled)
+        return total
 
     def lasting_variance(self, variances: Scalars) -> Float[Array, " counted"]:
         """The squared scale of each link's lasting error."""
@@ -39,15 +43,6 @@ class Linearised(eqx.Module):
         """The prior covariance of all that the days share: effects and lasting errors."""
         effects = total_covariance(self.by_effect, assumptions.effect_variances(variances))
         return add_diagonal(effects, self.lasting_variance(variances) / trust)
-
-
-def combine(terms: Terms, variances: Scalars, total: Array) -> Array:
-    """Add each term that has a variance to `total`."""
-    for name, term in terms.items():
-        if name in variances:
-            scaled = variances[name] * term
-            total = total + scaled if term.ndim == 2 else add_diagonal(total, scaled)
-    return total
 
 
 @eqx.filter_jit
@@ -63,7 +58,9 @@ def linearise(
     # A count may be far too low or too high, and so may the flow: let the larger set the scale.
     level = jnp.sqrt((flow**2 + count**2) / 2)
     shares = problem.indices.counted.shares.rows(state.probability)
+    of_flow = problem.flow_covariance(effects, state.probability)
     daily = {
+        "flow_noise": lambda: of_flow,
         "count_noise": lambda: level,
         "count_sd": lambda: count**2,
         "day_sd": lambda: jnp.outer(count, count),
@@ -75,7 +72,7 @@ def linearise(
     return jacobian, Linearised(
         centre=flow - jacobian.forward(_moved(assumptions, effects)),
         by_effect=jacobian.covariances(),
-        of_flow=problem.flow_covariance(effects, state.probability),
+        of_flow=of_flow if assumptions.uses_covariance else jnp.diag(problem.least_variance),
         daily={name: term() for name, term in daily.items() if name in present},
         lasting={"link_error_sd": level**2, "link_error_floor": floor},
     )

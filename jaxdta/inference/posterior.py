@@ -1,5 +1,8 @@
 """The posterior of the effects for given spreads, and its Gauss-Newton metric."""
 
+import math
+from abc import abstractmethod
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -24,17 +27,39 @@ class Noise(eqx.Module):
     `of_mean` is the covariance of `mean`, the pooled counts, about the mean flows.
     """
 
-    daily: Float[Array, "counted counted"]
-    lasting: Float[Array, " counted"] | None
     mean: Float[Array, " counted"]
     of_mean: Float[Array, "counted counted"]
-    of_mean_factor: Float[Array, "counted counted"]
-    day_precision: Float[Array, "counted counted"] | None
 
+    @abstractmethod
     def log_likelihood(
         self, problem: Problem, effects: Effects, state: Equilibrium
     ) -> Float[Array, ""]:
         """The log density of the counts, with the lasting errors integrated out."""
+
+
+class HeldNoise(Noise):
+    """The whole covariance is held, so only the mean flows matter."""
+
+    factor: Float[Array, "counted counted"]
+    peak: Float[Array, ""]
+
+    def log_likelihood(
+        self, problem: Problem, effects: Effects, state: Equilibrium
+    ) -> Float[Array, ""]:
+        residual = self.mean - state.flow[problem.counted]
+        return self.peak - jnp.sum(solve_triangular(self.factor, residual, lower=True) ** 2) / 2
+
+
+class FlowNoise(Noise):
+    """The flows' covariance follows the effects. `daily` and `lasting` come on top of it."""
+
+    daily: Float[Array, "counted counted"]
+    lasting: Float[Array, " counted"] | None
+    day_precision: Float[Array, "counted counted"]
+
+    def log_likelihood(
+        self, problem: Problem, effects: Effects, state: Equilibrium
+    ) -> Float[Array, ""]:
         covariance = problem.flow_covariance(effects, state.probability) + self.daily
         lasting = None if self.lasting is None else jnp.diag(self.lasting)
         flow = state.flow[problem.counted]
@@ -96,7 +121,7 @@ def posterior(
     of_mean = add_diagonal(pooled.covariance, 0.0 if lasting is None else lasting)
 
     prior = damped = assumptions.effect_variances(variances)
-    covariance, day_precision = total_covariance(linear.by_effect, prior), None
+    covariance = total_covariance(linear.by_effect, prior)
     if assumptions.uses_covariance:
         # The diagonal of the covariance's Fisher information acts like a tighter prior.
         number = problem.days.number
@@ -110,7 +135,11 @@ def posterior(
         )
         covariance = total_covariance(linear.by_effect, prior._replace(cell=jnp.zeros(())))
         covariance += jacobian.cell_covariance(damped.cell)
-    noise = Noise(daily, lasting, pooled.mean, of_mean, cholesky(of_mean), day_precision)
+        noise = FlowNoise(pooled.mean, of_mean, daily, lasting, day_precision)
+    else:
+        factor = cholesky(of_mean)
+        peak = pooled.remainder - jnp.log(math.sqrt(2 * math.pi) * jnp.diag(factor)).sum()
+        noise = HeldNoise(pooled.mean, of_mean, factor, peak)
     return Posterior(
         assumptions, prior, noise, Metric(jacobian, damped, cholesky(covariance + of_mean))
     )
@@ -139,11 +168,7 @@ def descend(
     def objective(point: Effects, flow: Array) -> tuple[Array, Array]:
         effects = actual(point)
         state = problem.settle(effects, flow, precise)
-        if assumptions.uses_covariance:
-            value = -noise.log_likelihood(problem, effects, state)
-        else:
-            residual = noise.mean - state.flow[problem.counted]
-            value = jnp.sum(solve_triangular(noise.of_mean_factor, residual, lower=True) ** 2) / 2
+        value = -noise.log_likelihood(problem, effects, state)
         if not assumptions.flat:
             for moved, variance in zip(off_centre(point), prior, strict=True):
                 value += jnp.sum(moved**2) / (2 * jnp.where(variance > 0, variance, jnp.inf))

@@ -43,7 +43,10 @@ DAILY_SPREADS = {
     "demand_noise": Spread(0.5, 1.5, 0.5),
     "demand_sd": Spread(0.05, 1.5, 0.05),
 }
-SPREADS = DEMAND_SPREADS | COST_SPREADS | LASTING_SPREADS | DAILY_SPREADS
+# A lone count may be an average, or come from another day than its neighbour's. So how much of
+# one day's flow covariance such counts share is learned.
+LONE_SPREADS = {"flow_noise": Spread(0.5, 1.0, 0.5)}
+SPREADS = DEMAND_SPREADS | COST_SPREADS | LASTING_SPREADS | DAILY_SPREADS | LONE_SPREADS
 
 Scalars = dict[str, Float[Array, ""]]
 

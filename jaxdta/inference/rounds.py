@@ -48,7 +48,8 @@ class Progress:
 def first_spreads(assumptions: Assumptions, n_counted: int) -> Spreads:
     log = {name: np.log(SPREADS[name].start) for name in assumptions.learned}
     log_sd = {name: np.float64(SPREADS[name].log_sd) for name in assumptions.learned}
-    return Spreads(*jax.device_put((log, log_sd, np.ones(n_counted), np.float64(0), np.False_)))
+    trust = np.ones(n_counted if assumptions.robust else ())
+    return Spreads(*jax.device_put((log, log_sd, trust, np.float64(0), np.False_)))
 
 
 @eqx.filter_jit

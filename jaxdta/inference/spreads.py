@@ -3,19 +3,18 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxdta.inference.linearised import Linearised, combine
-from jaxdta.inference.optimiser import metric_lbfgs, minimise
-from jaxdta.inference.priors import DAILY_SPREADS, SPREADS, Assumptions, Scalars
+from jaxdta.inference.linearised import Linearised
+from jaxdta.inference.priors import SPREADS, Assumptions, Scalars
 from jaxdta.likelihood.days import Days
-from jaxdta.likelihood.gaussian import gaussian_log_likelihood, pool_days
-from jaxdta.likelihood.linalg import cholesky, invert, whitener
+from jaxdta.likelihood.gaussian import Pooled, pool_days
+from jaxdta.likelihood.linalg import invert
 
 # Lasting errors are Student's t with this many degrees of freedom.
 TAIL_DEGREES = 4.0
-_TOLERANCE = 0.01
+_TOLERANCE = 0.001
 # A linearisation holds only nearby, so one round may raise a log spread this much at most.
 _MOST_RISE = 0.7
 
@@ -24,12 +23,13 @@ class Spreads(eqx.Module):
     """Learned log spreads, with their standard errors.
 
     A Student's t error is a normal one whose variance is divided by its link's `trust`.
-    `decrement` is the gain in log marginal likelihood that is still expected.
+    `decrement` is the gain in log marginal likelihood that was last expected, and `limited` says
+    whether a spread was kept from moving further.
     """
 
     log: Scalars
     log_sd: Scalars
-    trust: Float[Array, " counted"]
+    trust: Float[Array, " #counted"]
     decrement: Float[Array, ""]
     limited: Bool[Array, ""]
 
@@ -41,77 +41,86 @@ def learn_spreads(
     assumptions: Assumptions,
     spreads: Spreads,
     most_fall: Float[Array, ""],
-    max_evaluations: Array,
+    max_steps: Array,
 ) -> Spreads:
-    """Improve the spreads, lowering no lasting log spread by more than `most_fall`."""
+    """Take scoring steps, lowering no lasting log spread by more than `most_fall` in all."""
     names = assumptions.learned
-    if names:
-        start = jnp.stack([spreads.log[name] for name in names])
-        median = jnp.log(jnp.array([SPREADS[name].median for name in names]))
-        precision = jnp.array([SPREADS[name].log_sd ** -2 for name in names])
-
-        def objective(log: Array, _: None) -> tuple[Array, None]:
-            variances = assumptions.variances(dict(zip(names, log, strict=True)))
-            daily = linear.of_flow + linear.noise(variances)
-            shared = linear.shared(assumptions, variances, spreads.trust)
-            evidence = gaussian_log_likelihood(linear.centre, daily, days, shared)
-            return precision @ (log - median) ** 2 / 2 - evidence, None
-
-        information = _information(linear, days, assumptions, spreads) + jnp.diag(precision)
-        covariance = jnp.linalg.inv(information)
-        descent = minimise(
-            objective,
-            start,
-            None,
-            lambda gradient: covariance @ gradient,
-            metric_lbfgs(longest=1.0),
-            tolerance=_TOLERANCE,
-            max_evaluations=max_evaluations,
-        )
-        daily = jnp.array([name in DAILY_SPREADS for name in names])
-        log = jnp.clip(descent.point, start - most_fall, start + _MOST_RISE)
-        log = jnp.where(daily, descent.point, log)
-        spreads = Spreads(
-            log=dict(zip(names, log, strict=True)),
-            log_sd=dict(zip(names, jnp.sqrt(jnp.diag(covariance)), strict=True)),
-            trust=spreads.trust,
-            decrement=descent.decrement,
-            limited=(log != descent.point).any(),
-        )
-    if not assumptions.robust:
+    if not (names or assumptions.robust):
         return spreads
-    return eqx.tree_at(lambda s: s.trust, spreads, _trust(linear, days, assumptions, spreads))
+    start = jnp.array([spreads.log[name] for name in names])
+    median = np.log([SPREADS[name].median for name in names])
+    prior_precision = np.array([SPREADS[name].log_sd ** -2 for name in names])
+    reach = np.array([np.inf if name in linear.daily else 1 for name in names])
+    lowest, highest = start - reach * most_fall, start + reach * _MOST_RISE
+
+    def named(values: Array) -> Scalars:
+        return dict(zip(names, values, strict=True))
+
+    def improve(state: tuple[Array, Spreads, Array]) -> tuple[Array, Spreads, Array]:
+        log, current, steps = state
+
+        def marginal(log: Array) -> Pooled:
+            variances = assumptions.variances(named(log))
+            pooled = pool_days(linear.of_flow + linear.noise(variances), days)
+            shared = linear.shared(assumptions, variances, current.trust)
+            return pooled._replace(covariance=pooled.covariance + shared)
+
+        pooled, pull_back = jax.vjp(marginal, log)
+        precision, _ = invert(pooled.covariance)
+        weighted = precision @ (pooled.mean - linear.centre)
+        by_covariance = (jnp.outer(weighted, weighted) - precision) / 2
+        (score,) = pull_back(Pooled(-weighted, by_covariance, jnp.ones(())))
+        # On a log scale, a pull towards zero is itself curvature.
+        information = jnp.diag(prior_precision + 2 * jnp.maximum(-score, 0))
+        score -= prior_precision * (log - median)
+
+        variances = assumptions.variances(named(log))
+        if names:
+            information += _information(
+                linear, days, names, variances, current, precision, weighted
+            )
+        blocked = ((log <= lowest) & (score < 0)) | ((log >= highest) & (score > 0))
+        score = jnp.where(blocked, 0, score)
+        # Adding the score keeps each step near 1 at most, however little the information.
+        damped = jnp.where(jnp.outer(~blocked, ~blocked), information, 0)
+        step = invert(damped + jnp.diag(abs(score) + blocked))[0] @ score
+        log = jnp.clip(log + jnp.clip(step, -1, 1), lowest, highest)
+        trust = current.trust
+        if assumptions.robust:
+            trust = _trust(linear.lasting_variance(variances), trust, precision, weighted)
+        decrement = score @ step / 2 + jnp.mean(jnp.log(trust / current.trust) ** 2)
+        log_sd = jnp.sqrt(jnp.diag(invert(information)[0]))
+        return log, Spreads(named(log), named(log_sd), trust, decrement, blocked.any()), steps + 1
+
+    def unfinished(state: tuple[Array, Spreads, Array]) -> Array:
+        _, current, steps = state
+        return (steps == 0) | ((current.decrement > _TOLERANCE) & (steps < max_steps))
+
+    return jax.lax.while_loop(unfinished, improve, (start, spreads, jnp.zeros((), int)))[1]
 
 
-def marginal(
-    linear: Linearised, days: Days, assumptions: Assumptions, spreads: Spreads
-) -> tuple[Float[Array, " counted"], Float[Array, "counted counted"]]:
-    """The mean counts less their prior expectation, and the covariance of that."""
-    variances = assumptions.variances(spreads.log)
-    pooled = pool_days(linear.of_flow + linear.noise(variances), days)
-    shared = linear.shared(assumptions, variances, spreads.trust)
-    return pooled.mean - linear.centre, pooled.covariance + shared
-
-
-def _trust(linear: Linearised, days: Days, assumptions: Assumptions, spreads: Spreads) -> Array:
+def _trust(
+    scale: Float[Array, " counted"],
+    trust: Float[Array, " counted"],
+    precision: Float[Array, "counted counted"],
+    weighted: Float[Array, " counted"],
+) -> Float[Array, " counted"]:
     """One variational update: a link is trusted less the larger its lasting error seems."""
-    residual, covariance = marginal(linear, days, assumptions, spreads)
-    root = whitener(covariance)
-    scale = linear.lasting_variance(assumptions.variances(spreads.log))
-    variance = scale / spreads.trust
-    error = variance * ((root @ residual) @ root)
-    square = error**2 + variance - variance**2 * (root**2).sum(axis=0)
+    variance = scale / trust
+    square = variance + variance**2 * (weighted**2 - jnp.diag(precision))
     return jnp.where(scale > 0, (TAIL_DEGREES + 1) / (TAIL_DEGREES + square / scale), 1)
 
 
 def _information(
-    linear: Linearised, days: Days, assumptions: Assumptions, spreads: Spreads
+    linear: Linearised,
+    days: Days,
+    names: tuple[str, ...],
+    variances: Scalars,
+    spreads: Spreads,
+    precision: Float[Array, "counted counted"],
+    weighted: Float[Array, " counted"],
 ) -> Float[Array, "spread spread"]:
     """Information on the log spreads: average information from the means, Fisher's from days."""
-    residual, covariance = marginal(linear, days, assumptions, spreads)
-    factor = (cholesky(covariance), True)
-    weighted = cho_solve(factor, residual)
-    variances = assumptions.variances(spreads.log)
     root_number = jnp.sqrt(days.number)
 
     def moved(name: str) -> Array:
@@ -122,19 +131,16 @@ def _information(
             return linear.lasting[name] / spreads.trust * weighted
         return getattr(linear.by_effect, name.removesuffix("_sd")) @ weighted
 
-    moves = jnp.stack([variances[name] * moved(name) for name in assumptions.learned], axis=1)
-    information = 2 * moves.T @ cho_solve(factor, moves)
-    daily = [name for name in assumptions.learned if name in linear.daily]
-    if not (assumptions.repeated and daily):
+    moves = jnp.stack([variances[name] * moved(name) for name in names])
+    information = 2 * moves @ precision @ moves.T
+    daily = [name for name in names if name in linear.daily]
+    if "flow_noise" in linear.daily or not daily:
         return information
-    precision, _ = invert(combine(linear.daily, variances, linear.of_flow))
+    of_day, _ = invert(linear.of_flow + linear.noise(variances))
+    terms = [variances[name] * linear.daily[name] for name in daily]
     products = jnp.stack(
-        [
-            variances[name] * (precision @ term if term.ndim == 2 else precision * term[None])
-            for name in daily
-            for term in [linear.daily[name]]
-        ]
+        [of_day @ term if term.ndim == 2 else of_day * term[None] for term in terms]
     )
     of_days = 2 * (days.number.mean() - 1) * jnp.einsum("iab,jba->ij", products, products)
-    place = jax.nn.one_hot(jnp.array(list(map(assumptions.learned.index, daily))), len(moves.T))
+    place = np.eye(len(names))[[names.index(name) for name in daily]]
     return information + place.T @ of_days @ place

@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
+from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Float
 
 
@@ -18,8 +18,8 @@ def whitener(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
 @jax.custom_jvp
 def invert(matrix: Float[Array, "n n"]) -> tuple[Float[Array, "n n"], Float[Array, ""]]:
     """The inverse and the log determinant."""
-    root = whitener(matrix)
-    return root.T @ root, -2 * jnp.log(jnp.diag(root)).sum()
+    factor = cholesky(matrix)
+    return cho_solve((factor, True), jnp.eye(len(matrix))), 2 * jnp.log(jnp.diag(factor)).sum()
 
 
 @invert.defjvp

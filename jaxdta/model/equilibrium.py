@@ -175,7 +175,7 @@ def _solve(
         # Flows are nearly linear in 1 / theta, which predicts the next stage.
         rise = jnp.where(next_theta > stage_theta, 1 - stage_theta / next_theta, 0)
         push = at.excess - rise * stage.diverted(at, market.cost(at.flow))
-        direction = stage.respond(at, push, jnp.clip(gap, 1e-4, 1e-2))
+        direction = stage.respond(at, push, jnp.clip(10 * gap, 1e-3, 0.03))
         if start is not None:
             lost = (steps == _WARM_STEPS) & (gap > _SETTLED)
             next_theta = jnp.where(lost, gentle_theta, next_theta)

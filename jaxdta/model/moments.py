@@ -5,12 +5,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdta.model.demand_laws import DemandLaw
+from jaxdta.model.padding import pad_like
 from jaxdta.model.sparse import (
     Mixture,
     SparseRows,
     mixture,
     on_host,
-    pad_like,
     sparse_rows,
     sum_by,
     take,

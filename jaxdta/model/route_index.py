@@ -4,7 +4,8 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdta.model.sparse import SparseRows, on_host, pad_like, sparse_rows, sum_by, take
+from jaxdta.model.padding import pad_like
+from jaxdta.model.sparse import SparseRows, on_host, sparse_rows, sum_by, take
 from jaxdta.network.choice_sets import ChoiceSets, choice_sets
 from jaxdta.network.route_set import RouteSet
 

@@ -1,10 +1,8 @@
 """Sparse rows over links, laid out for gathers and segment sums.
 
 Rows are cut into tiles of equal width, so a weighted Gram matrix is a scatter of small dense
-blocks, one for each two tiles of a row. Zeros appended to any array here change no result.
+blocks, one for each two tiles of a row. Entries whose value is zero change no result.
 """
-
-from typing import TypeVar
 
 import equinox as eqx
 import jax
@@ -14,8 +12,6 @@ from jaxtyping import Array, Float, Int, Num
 from scipy import sparse
 
 from jaxdta.network.route_set import entry_rows, grouping, ranks
-
-Tree = TypeVar("Tree")
 
 _TILE = 8
 # Blocks scattered at a time: few enough for the CPU's cache, enough to amortise the loop.
@@ -40,12 +36,13 @@ def sum_by(values: Array, index: Array, size: int) -> Array:
 
 
 class SparseRows(eqx.Module):
-    """A sparse matrix M. `blocks` lists the pairs of tiles in a row, each with its weight × 2."""
+    """A sparse matrix M. `blocks` lists the pairs of tiles in a row, which count `times` over."""
 
     row: Int[Array, " tile"]
     column: Int[Array, "tile width"]
     value: Num[Array, "tile width"]
-    blocks: Int[Array, "block 3"] | None
+    blocks: Int[Array, "block 2"] | None
+    times: Int[Array, " block"] | None
     n_columns: int = eqx.field(static=True)
 
     def dot(self, vector: Float[Array, " column"], n_rows: int) -> Float[Array, " row"]:
@@ -66,24 +63,24 @@ class SparseRows(eqx.Module):
 
     def gram(self, weight: Float[Array, " row"]) -> Float[Array, "column column"]:
         """Mᵀ diag(weight) M."""
-        if self.blocks is None:
+        if self.blocks is None or self.times is None:
             raise ValueError("These rows were laid out without the blocks that `gram` needs.")
         n = self.n_columns
         tile_weight = take(weight, self.row)
 
         # Recomputing the indices is cheaper than storing them for the gradient.
         @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
-        def add_blocks(half: Array, blocks: Array) -> tuple[Array, None]:
-            first, second, times = blocks.T
+        def add_blocks(half: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
+            (first, second), times = chunk[0].T, chunk[1]
             left = take(self.value, first) * (take(tile_weight, first) * times / 2)[:, None]
             cell = take(self.column, first)[:, :, None] * n + take(self.column, second)[:, None, :]
             return add_at(half, cell, left[:, :, None] * take(self.value, second)[:, None, :]), None
 
-        chunk = min(_CHUNK, max(len(self.blocks), 1))
-        chunks = jnp.pad(self.blocks, ((0, -len(self.blocks) % chunk), (0, 0)))
-        half, _ = jax.lax.scan(
-            add_blocks, jnp.zeros(n * n, weight.dtype), chunks.reshape(-1, chunk, 3)
-        )
+        size = min(_CHUNK, len(self.times))
+        short = -len(self.times) % size
+        blocks = jnp.pad(self.blocks, ((0, short), (0, 0))).reshape(-1, size, 2)
+        times = jnp.pad(self.times, (0, short)).reshape(-1, size)
+        half, _ = jax.lax.scan(add_blocks, jnp.zeros(n * n, weight.dtype), (blocks, times))
         return half.reshape(n, n) + half.reshape(n, n).T
 
 
@@ -132,42 +129,14 @@ def _lay_out(matrix: sparse.csr_array, gram: bool) -> tuple[SparseRows, Int[np.n
     row = np.repeat(np.arange(len(lengths)), n_tiles)
     column, value = np.zeros((len(row), _TILE), np.int32), np.zeros((len(row), _TILE), np.int8)
     column.ravel()[slots], value.ravel()[slots] = matrix.indices, matrix.data
-    blocks = None
+    blocks = times = None
     if gram:
         partners = ranks(n_tiles) + 1
         first, back = np.repeat(np.arange(len(row)), partners), ranks(partners)
-        (blocks,) = on_host(np.stack([first, first - back, np.where(back, 2, 1)], axis=1))
+        (blocks,) = on_host(np.stack([first, first - back], axis=1))
+        (times,) = on_host(np.where(back, 2, 1), dtype=np.int8)
     row, column = on_host(row, column)
-    rows = SparseRows(row, column, *on_host(value, dtype=np.int8), blocks, np.shape(matrix)[1])
+    rows = SparseRows(
+        row, column, *on_host(value, dtype=np.int8), blocks, times, np.shape(matrix)[1]
+    )
     return rows, slots
-
-
-def pad_like(tree: Tree, like: Tree | None = None, spare: float = 0.0) -> Tree:
-    """Move index arrays to the device, padded with zeros so that compiled code can be reused.
-
-    The shapes of `like` are kept if everything fits them. Otherwise each length gets a share `spare`
-    of room to grow, and is rounded up to one of four sizes an octave.
-    """
-    leaves, structure = jax.tree.flatten(tree)
-    lengths = [len(leaf) for leaf in jax.tree.leaves(like)]
-    outgrown = any(len(leaf) > length for leaf, length in zip(leaves, lengths, strict=False))
-    if not lengths or outgrown or _far_smaller(leaves, lengths):
-        lengths = [_roomy(len(leaf), spare) for leaf in leaves]
-    padded = [
-        np.pad(leaf, [(0, length - len(leaf))] + [(0, 0)] * (leaf.ndim - 1))
-        for leaf, length in zip(leaves, lengths, strict=True)
-    ]
-    return jax.device_put(jax.tree.unflatten(structure, padded))
-
-
-def _far_smaller(leaves: list[np.ndarray], lengths: list[int]) -> bool:
-    """Whether some large array has shrunk enough to repay compiling anew."""
-    return any(n > 15_000 and len(leaf) < n / 5 for leaf, n in zip(leaves, lengths, strict=True))
-
-
-def _roomy(length: int, spare: float) -> int:
-    if not spare:
-        return max(length, 1)
-    wanted = int(length * (1 + spare)) + min(length, 2000) + 64
-    step = 1 << (wanted.bit_length() - 3)
-    return -(-wanted // step) * step

@@ -14,8 +14,8 @@ import pandas as pd
 from jaxdta.io import check_destination, write_results
 from jaxdta.model.costs import LinkCost, cost_on_host
 from jaxdta.model.equilibrium import Equilibrium, equilibrium
+from jaxdta.model.padding import pad_like
 from jaxdta.model.route_index import RouteIndex, lay_out_routes
-from jaxdta.model.sparse import pad_like
 from jaxdta.network.paths import RoadGraph, cheaper_routes
 from jaxdta.network.route_set import RouteSet, incidence_matrix
 from jaxdta.network.values import Demand, Network, Routes

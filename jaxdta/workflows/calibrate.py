@@ -13,11 +13,10 @@ from jaxdta.inference.estimate import Estimate, estimate
 from jaxdta.inference.priors import DISPERSION_CENTRE, THETA_CENTRE, Assumptions
 from jaxdta.inference.problem import Effects, Problem
 from jaxdta.inference.rounds import NumericalError, Progress, first_spreads, fit_round, outlook
-from jaxdta.network.paths import RoadGraph
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.values import Counts
 from jaxdta.workflows.problem_setup import Specification, build_problem
-from jaxdta.workflows.routing import Start, first_routes, grow
+from jaxdta.workflows.routing import RoutePool, Start, first_routes
 from jaxdta.workflows.study import GivenRoutes, Study, warn
 
 # The routes in use suffice when fewer than this share of trips would take another.
@@ -49,9 +48,10 @@ def calibrate(
     report: Callable[[str], None],
 ) -> Calibration:
     start = first_routes(study, seed, lambda flow: _scale(flow, counts, specification))
-    known = routes = start.routes
-    in_use, missing = np.ones(len(known), bool), 0.0
-    problem, conflict = build_problem(study, counts, specification, routes, start.trip_cost, None)
+    theta = math.expm1(_first_theta(specification, start)[0]) / start.trip_cost
+    pool = RoutePool.of(start.routes).reviewed(study, start.cost, theta, study.trips)
+    pool, routes = pool.adopted(afresh=True)
+    problem, conflict = build_problem(study, counts, specification, routes, start.trip_cost)
     if conflict and isinstance(study.routing, GivenRoutes):
         raise InputError(conflict)
     assumptions = specification.assumptions(counts)
@@ -60,7 +60,7 @@ def calibrate(
         f"{len(study.pairs):,} pairs, {len(routes):,} routes, {len(counts.links):,} counted links"
     )
 
-    done = None
+    done, missing = None, 0.0
     for _ in range(max_rounds):
         try:
             progress, posterior = fit_round(problem, assumptions, progress, optimiser, round_steps)
@@ -72,16 +72,16 @@ def calibrate(
             f"round {progress.rounds}: theta {theta:.3g}, {demand.sum():,.0f} trips, "
             f"{len(routes):,} routes, gain in sight {progress.decrement:.2g}"
         )
-        growth = None
-        if isinstance(study.routing, RoadGraph):
-            growth = grow(study.routing, known, in_use, link_cost, float(theta), demand)
-            known, missing = growth.routes, growth.missing
+        pool = pool.reviewed(study, link_cost, float(theta), demand)
+        missing = pool.missing
         if progress.converged and missing < _MISSING_TOLERANCE:
             break
-        if growth is not None and (missing >= _MISSING_TOLERANCE or progress.staged):
-            in_use, routes = growth.wanted, known.select(growth.wanted)
+        if missing >= _MISSING_TOLERANCE or (
+            progress.staged and (pool.wanted != pool.in_use).any()
+        ):
+            pool, routes = pool.adopted(afresh=progress.staged)
             problem, conflict = build_problem(
-                study, counts, specification, routes, start.trip_cost, problem.indices
+                study, counts, specification, routes, start.trip_cost, problem
             )
     if done is None:
         raise InputError(
@@ -108,16 +108,24 @@ def _scale(flow: np.ndarray, counts: Counts, specification: Specification) -> fl
     return specification.fixed.get("scale", ratio)
 
 
+def _first_theta(specification: Specification, start: Start) -> tuple[float, float | None]:
+    """The theta effect to start from, and the one to climb to if the user fixed it."""
+    if "theta" not in specification.fixed:
+        return THETA_CENTRE, None
+    target = math.log1p(specification.fixed["theta"] * start.trip_cost)
+    return min(target, THETA_CENTRE), target
+
+
 def _first_progress(
     problem: Problem, specification: Specification, assumptions: Assumptions, start: Start
 ) -> Progress:
     fixed, pairs = specification.fixed, problem.pairs
-    target = math.log1p(fixed["theta"] * start.trip_cost) if "theta" in fixed else None
+    theta, target = _first_theta(specification, start)
     dispersion = math.log(fixed["dispersion"]) if "dispersion" in fixed else DISPERSION_CENTRE
     effects = Effects(
         np.log(start.scale),
         *map(np.zeros, (pairs.n_origins, pairs.n_destinations, len(pairs.prior), len(start.flow))),
-        np.float64(THETA_CENTRE if target is None else min(target, THETA_CENTRE)),
+        np.float64(theta),
         np.float64(dispersion),
     )
     spreads = first_spreads(assumptions, len(problem.counted))

@@ -14,14 +14,16 @@ from jaxdta.inference.priors import (
     DAILY_SPREADS,
     DEMAND_SPREADS,
     LASTING_SPREADS,
+    LONE_SPREADS,
     Assumptions,
 )
 from jaxdta.inference.problem import Indices, Pairs, Problem
 from jaxdta.likelihood.days import arrange_days
 from jaxdta.model.demand_laws import demand_law_named
 from jaxdta.model.moments import lay_out_links
+from jaxdta.model.padding import pad_like
 from jaxdta.model.route_index import lay_out_routes
-from jaxdta.model.sparse import mixture, pad_like
+from jaxdta.model.sparse import mixture
 from jaxdta.network.dependence import Conflict, independent_columns, independent_counts
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.values import Counts
@@ -52,15 +54,18 @@ class Specification:
     def spreads(self) -> list[str]:
         """The spreads that the model can have."""
         names = [] if self.flat or self.hold_demand else [*DEMAND_SPREADS]
-        return names + [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS] * self.robust
+        return (
+            names + [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *LONE_SPREADS] * self.robust
+        )
 
     def assumptions(self, counts: Counts) -> Assumptions:
         repeated = bool((~np.isnan(counts.values)).sum(axis=0).max() > 1)
         # Without repeats these look just like errors of the prior or lasting errors. A demand
         # law other than Poisson's says itself how demand varies.
-        unlearnable = set() if self.law == "poisson" else {"demand_noise", "demand_sd"}
-        if not repeated:
-            unlearnable = DAILY_SPREADS.keys() - {"count_noise"}
+        unlearnable = DAILY_SPREADS.keys() - {"count_noise"}
+        if repeated:
+            unlearnable = {*LONE_SPREADS}
+            unlearnable |= set() if self.law == "poisson" else {"demand_noise", "demand_sd"}
         free = {name for name in self.scalars() if name not in self.fixed}
         given = {
             name: np.float64(self.fixed[name]) for name in self.spreads() if name in self.fixed
@@ -81,7 +86,7 @@ def build_problem(
     specification: Specification,
     routes: RouteSet,
     trip_cost: float,
-    like: Indices | None,
+    like: Problem | None = None,
 ) -> tuple[Problem, str | None]:
     """The problem on these routes, padded `like` an earlier one if it fits.
 
@@ -100,12 +105,9 @@ def build_problem(
         mixture(sets.detours[sets.option_detour], sets.option_set, len(sets.option_set)),
         mixture(routes.incidence, routes.pair, routes.n_pairs),
     )
-    origin, origins = pd.factorize(study.demand.origin[study.pairs])
-    destination, destinations = pd.factorize(study.demand.destination[study.pairs])
-    zones = jax.device_put((origin.astype(np.int32), destination.astype(np.int32)))
     problem = Problem(
-        indices=pad_like(indices, like, spare=0.15),
-        pairs=Pairs(jax.device_put(study.trips), *zones, len(origins), len(destinations)),
+        indices=pad_like(indices, None if like is None else like.indices, spare=0.15),
+        pairs=_number_pairs(study) if like is None else like.pairs,
         cost=study.cost,
         choice=study.choice(0.0),
         law=demand_law_named(specification.law),
@@ -115,6 +117,13 @@ def build_problem(
         least_variance=jax.device_put(least_variance),
     )
     return problem, conflict
+
+
+def _number_pairs(study: Study) -> Pairs:
+    origin, origins = pd.factorize(study.demand.origin[study.pairs])
+    destination, destinations = pd.factorize(study.demand.destination[study.pairs])
+    zones = jax.device_put((origin.astype(np.int32), destination.astype(np.int32)))
+    return Pairs(jax.device_put(study.trips), *zones, len(origins), len(destinations))
 
 
 def _without_dependent_counts(

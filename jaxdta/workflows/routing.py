@@ -19,6 +19,8 @@ _MOST_DISTURBANCES = 60
 _ENOUGH_A_PAIR, _ENOUGH_IN_ALL = 2.5, 1000
 # A route is set aside while its utility is this far below its pair's best.
 _NEGLIGIBLE = 16.0
+# Besides each pair's best route, a fit takes up at most this many: those with the most flow.
+_OTHERS_A_PAIR, _OTHERS_IN_ALL = 0.75, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class Start:
 
     routes: RouteSet
     flow: Float[np.ndarray, " link"]
+    cost: Float[np.ndarray, " link"]
     scale: float
     trip_cost: float
 
@@ -66,34 +69,50 @@ def first_routes(
                 break
             disturbed = cost * random.lognormal(0, _DISTURBANCE, len(cost))
             routes = routes.join(cheaper_routes(routing, routes, disturbed))
-    return Start(routes, scale * flow, scale, float(trip_cost) or 1.0)
+    return Start(routes, scale * flow, cost, scale, float(trip_cost) or 1.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Growth:
-    """All routes found so far, and those that matter at the present costs.
+class RoutePool:
+    """All routes found so far, those that a fit is using, and those that it should use now.
 
-    `missing` is the share of trips that would choose a route that was not in use.
+    `missing` is the share of trips that want a route that is not in use.
     """
 
-    routes: RouteSet
+    known: RouteSet
+    in_use: Bool[np.ndarray, " route"]
     wanted: Bool[np.ndarray, " route"]
-    missing: float
+    missing: float = 0.0
 
+    @classmethod
+    def of(cls, routes: RouteSet) -> "RoutePool":
+        return cls(routes, np.ones(len(routes), bool), np.ones(len(routes), bool))
 
-def grow(
-    graph: RoadGraph,
-    routes: RouteSet,
-    in_use: Bool[np.ndarray, " used"],
-    link_cost: Float[np.ndarray, " link"],
-    theta: float,
-    trips: Float[np.ndarray, " pair"],
-) -> Growth:
-    """Add the routes that are cheaper than any known. `in_use` marks the first of `routes`."""
-    routes = routes.join(cheaper_routes(graph, routes, link_cost))
-    cost = routes.incidence @ link_cost
-    shortfall = theta * (cost - routes.least(cost)[routes.pair])
-    weight = np.exp(-shortfall)
-    flow = weight * (trips / np.bincount(routes.pair, weight))[routes.pair]
-    unused = np.pad(~in_use, (0, len(routes) - len(in_use)), constant_values=True)
-    return Growth(routes, shortfall < _NEGLIGIBLE, float(flow[unused].sum() / trips.sum()))
+    def reviewed(
+        self,
+        study: Study,
+        link_cost: Float[np.ndarray, " link"],
+        theta: float,
+        trips: Float[np.ndarray, " pair"],
+    ) -> "RoutePool":
+        """Add any cheaper routes, and choose those wanted at these costs. Given routes all stay."""
+        if isinstance(study.routing, GivenRoutes):
+            return self
+        known = self.known.join(cheaper_routes(study.routing, self.known, link_cost))
+        in_use = np.pad(self.in_use, (0, len(known) - len(self.known)))
+        cost = known.incidence @ link_cost
+        extra = cost - known.least(cost)[known.pair]
+        weight = np.exp(-theta * extra) * (theta * extra < _NEGLIGIBLE)
+        flow = weight * (trips / np.bincount(known.pair, weight))[known.pair]
+
+        best, merit = np.flatnonzero(extra == 0), flow.copy()
+        merit[best[np.unique(known.pair[best], return_index=True)[1]]] = np.inf
+        room = len(trips) + max(int(_OTHERS_A_PAIR * len(trips)), _OTHERS_IN_ALL)
+        merit[np.argsort(-merit, kind="stable")[room:]] = 0
+        wanted = merit > 0
+        return RoutePool(known, in_use, wanted, float(flow[wanted & ~in_use].sum() / trips.sum()))
+
+    def adopted(self, *, afresh: bool) -> tuple["RoutePool", RouteSet]:
+        """Put the wanted routes in use. Dropping the others at every turn could cycle for ever."""
+        in_use = self.wanted if afresh else self.wanted | self.in_use
+        return RoutePool(self.known, in_use, in_use), self.known.select(in_use)

@@ -1,0 +1,39 @@
+"""Pad index arrays to a few shapes, so that compiled code serves a changing route set."""
+
+from typing import TypeVar
+
+import jax
+import numpy as np
+
+Tree = TypeVar("Tree")
+
+
+def pad_like(tree: Tree, like: Tree | None = None, *, spare: float = 0.0) -> Tree:
+    """Pad the first axis of each host array, and move it to the device.
+
+    The shapes of `like` are kept if everything fits them. Otherwise each length gets a share
+    `spare` of room to grow, and is rounded up to one of four sizes an octave.
+    """
+    leaves, structure = jax.tree.flatten(tree)
+    lengths = [len(leaf) for leaf in jax.tree.leaves(like)]
+    if not lengths or any(len(leaf) > n for leaf, n in zip(leaves, lengths, strict=True)):
+        lengths = [_roomy(len(leaf), spare) for leaf in leaves]
+    return jax.device_put(jax.tree.unflatten(structure, map(_pad, leaves, lengths)))
+
+
+def _pad(array: np.ndarray, length: int) -> np.ndarray:
+    """Values and flags are padded with zeros, which switch the padding off.
+
+    Indices (int32) repeat instead, since scatters to one address run several times slower.
+    """
+    mode = "wrap" if array.dtype == np.int32 and len(array) else "constant"
+    return np.pad(array, [(0, length - len(array))] + [(0, 0)] * (array.ndim - 1), mode)
+
+
+def _roomy(length: int, spare: float) -> int:
+    if not spare:
+        return max(length, 1)
+    # Small arrays get far more room, which costs them little.
+    wanted = int(length * (1 + spare)) + min(length, 2000) + 64
+    step = 1 << (wanted.bit_length() - 3)
+    return -(-wanted // step) * step
