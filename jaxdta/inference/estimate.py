@@ -10,6 +10,7 @@ import optax
 from jaxtyping import Array, Float
 
 from jaxdta.inference.laplace import Variances, laplace
+from jaxdta.inference.optimiser import Descent
 from jaxdta.inference.posterior import Posterior, descend
 from jaxdta.inference.priors import THETA_LIMIT
 from jaxdta.inference.problem import Effects, Problem
@@ -85,21 +86,23 @@ def _profile_from_zero(
     """The theta effect at which the profiled objective has risen by Z²/2, if it ever does."""
     settings = [np.asarray(value) for value in (True, 1e-6, 0.0, 100)]
 
-    def profile(theta: float, start: Effects) -> tuple[float, Effects]:
+    def profile(theta: float, start: Effects) -> Descent:
         start = start._replace(theta=jax.device_put(np.float64(theta)))
-        descent, _ = descend(problem, posterior, start, flow, optimiser, *settings)
-        return float(descent.value), descent.point
+        return descend(problem, posterior, start, flow, optimiser, *settings)[0]
 
-    best, inside = profile(0.0, effects)
-    low, high = 0.0, math.inf
-    trial = 1e-3
+    inside = best = profile(0.0, effects)
+    low, high, trial = 0.0, math.inf, 1e-3
     # Widen until the level is crossed, then bisect.
     for _ in range(3 * _PROFILE_STEPS):
-        value, point = profile(trial, inside)
-        if value - best < Z**2 / 2:
+        point = profile(trial, inside.point)
+        rise, unfinished = float(point.value) - float(best.value), float(point.decrement)
+        if rise < Z**2 / 2:
             low, inside = trial, point
-        else:
+        elif unfinished < 0.01:
             high = trial
+        else:
+            # A descent that did not finish proves no crossing.
+            low = trial
         if low == THETA_LIMIT or high - low < 2.0**-_PROFILE_STEPS * low:
             break
         trial = min(4 * low, low + 0.5, THETA_LIMIT) if math.isinf(high) else (low + high) / 2

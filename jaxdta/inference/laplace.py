@@ -21,7 +21,7 @@ _BUDGET, _FEWEST, _MOST = 3e10, 16, 600
 
 
 class Variances(NamedTuple):
-    """Posterior variances of log demand, link flows, and the scale, theta and dispersion effects."""
+    """Posterior variances of log demand, of link flows and of the scalar effects."""
 
     log_demand: Float[Array, " pair"]
     flow: Float[Array, " link"]

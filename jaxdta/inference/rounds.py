@@ -70,7 +70,7 @@ def fit_round(
     assumptions: Assumptions,
     progress: Progress,
     optimiser: optax.GradientTransformation,
-    max_evaluations: int,
+    max_evaluations: int | None = None,
 ) -> tuple[Progress, Posterior]:
     """The fit has converged when a fresh linearisation and fresh spreads no longer move it."""
     effects, n_counted = progress.effects, len(problem.counted)
@@ -85,8 +85,12 @@ def fit_round(
     current = posterior(problem, assumptions, effects, state, jacobian, linear, spreads)
 
     # The posterior's own spread in log density is about half the number of counted links.
-    tolerance = 1e-7 * n_counted if assumptions.flat else 1e-3 * n_counted
-    aim, reduction = (1e-14, 0.0) if assumptions.flat else (tolerance / 10, 0.03)
+    tolerance = (1e-4 if assumptions.flat else 1e-3) * n_counted
+    aim, reduction = (1e-14, 1e-6) if assumptions.flat else (tolerance / 10, 0.03)
+    # The metric serves longer where it is only approximate to begin with.
+    max_evaluations = max_evaluations or (
+        200 if assumptions.flat else 30 if assumptions.uses_covariance else 12
+    )
     settings = map(np.asarray, (progress.hold_theta, aim, reduction, max_evaluations))
     descent, pull = descend(problem, current, effects, state.flow, optimiser, *settings)
     if not np.isfinite([descent.value, descent.decrement, pull]).all():

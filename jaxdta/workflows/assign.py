@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -138,6 +139,6 @@ def route_table(study: Study, loaded: Loaded, link_cost: np.ndarray) -> pd.DataF
         incidence, flow = loaded.routes.incidence[order], used_flow[order]
     names = study.network.link_ids.astype(object)[incidence.indices].tolist()
     starts = incidence.indptr.tolist()
-    links = [" ".join(names[start:end]) for start, end in zip(starts, starts[1:], strict=False)]
+    links = [" ".join(names[start:end]) for start, end in pairwise(starts)]
     columns = {"route_id": ids, "origin": origin, "destination": destination, "links": links}
     return pd.DataFrame(columns | {"flow": flow, "cost": incidence @ link_cost})

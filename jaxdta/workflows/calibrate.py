@@ -42,7 +42,7 @@ def calibrate(
     counts: Counts,
     specification: Specification,
     optimiser: optax.GradientTransformation,
-    round_steps: int,
+    round_steps: int | None,
     max_rounds: int,
     seed: int,
     report: Callable[[str], None],

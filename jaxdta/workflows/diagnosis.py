@@ -14,6 +14,7 @@ from jaxdta.workflows.study import Study
 _ODD_SCALE = 1.7
 # The trust of a link whose lasting error is about five times its scale.
 _SUSPECT = 0.17
+_SMALL_COUNT = 5
 
 
 def diagnose(study: Study, fit: Calibration) -> Iterator[str]:
@@ -34,12 +35,13 @@ def diagnose(study: Study, fit: Calibration) -> Iterator[str]:
             "No route uses these counted links, so the fit cannot reproduce their counts: "
             f"{name_some(ids[stray])}."
         )
-    if fit.assumptions.robust and (odd := np.asarray(fit.progress.spreads.trust) < _SUSPECT).any():
-        if (odd := odd & ~unused).any():
-            yield (
-                "The counts on these links disagree with the rest, and were given less weight: "
-                f"{name_some(ids[odd])}. Check their detectors and their routes."
-            )
+    if (odd := (np.asarray(fit.progress.spreads.trust) < _SUSPECT) & ~unused).any():
+        yield (
+            "The counts on these links disagree with the rest, and were given less weight: "
+            f"{name_some(ids[odd])}. Check their detectors and their routes."
+        )
+    if np.nanmedian(counts.values) < _SMALL_COUNT:
+        yield f"Most counts are below {_SMALL_COUNT}, where the Gaussian likelihood is only rough."
     ratio = result.demand.sum() / study.trips.sum()
     if ratio > 0 and abs(math.log(ratio)) > math.log(_ODD_SCALE):
         yield (

@@ -39,6 +39,8 @@ MAX_LINKS, MAX_COUNTED = 15_000, 8_000
 _FILES = ("od.csv", "links.csv", "parameters.csv", "summary.json")
 # One instance, so that a second fit reuses the first one's compiled code.
 _OPTIMISER = metric_lbfgs()
+# Steps a round for an optimiser that does not use the metric.
+_OWN_OPTIMISER_STEPS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,7 @@ def fit(
     if out is not None:
         check_destination(Path(out), "fit", _FILES, inputs)
     costs = {"choice": choice, "weights": weights, "hours": hours, "close_zones": close_zones}
-    steps = 200 if optimiser or specification.flat else 12
+    steps = None if optimiser is None else _OWN_OPTIMISER_STEPS
     with running() as notes:
         study = load_study(network, demand, routes, **costs)
         periods = _load_counts(study, counts)
