@@ -87,7 +87,8 @@ def describe_fit(result: Fit) -> Iterator[str]:
     yield from _intrazonal(summary)
     for row in result.parameters.query("name == 'theta'").to_dict("records"):
         period = f" in period {row['period']}" if "period" in row else ""
-        yield f"theta{period}: {row['estimate']:.3g} (95%: {row['lower']:.3g} to {row['upper']:.3g})"
+        interval = f"{row['lower']:.3g} to {row['upper']:.3g}"
+        yield f"theta{period}: {row['estimate']:.3g} (95%: {interval})"
     yield f"GEH below 5 on {summary['geh_below_5']:.0%} of counted links"
     yield f"Log-likelihood: {summary['log_likelihood']:,.2f}"
 

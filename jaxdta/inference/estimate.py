@@ -14,12 +14,14 @@ from jaxdta.inference.optimiser import Descent
 from jaxdta.inference.posterior import Posterior, descend
 from jaxdta.inference.priors import THETA_LIMIT
 from jaxdta.inference.problem import Effects, Problem
-from jaxdta.inference.rounds import Progress, settle
+from jaxdta.inference.rounds import Progress, on_device, settle
 from jaxdta.model.equilibrium import Equilibrium
 
 # The normal quantile of a 95% interval.
 Z = 1.959963984540054
 _PROFILE_STEPS = 10
+# A profile that stays level while some demand changes a millionfold has no end.
+_RUNAWAY = math.log(1e6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ def estimate(
     state = settle(problem, effects, progress.flow)
     demand, log_likelihood, variances = jax.device_get(_at_mode(problem, posterior, effects, state))
     failed = any(np.isnan(variance).any() for variance in variances)
-    variances = Variances(*(np.where(np.isnan(part), np.inf, part) for part in variances))
+    variances = jax.tree.map(lambda part: np.where(np.isnan(part), np.inf, part), variances)
 
     theta, reach = float(effects.theta), Z * math.sqrt(variances.theta)
     lower, upper = max(theta - reach, 0.0), theta + reach
@@ -84,13 +86,14 @@ def _profile_from_zero(
     optimiser: optax.GradientTransformation,
 ) -> float:
     """The theta effect at which the profiled objective has risen by Z²/2, if it ever does."""
-    settings = [np.asarray(value) for value in (True, 1e-6, 0.0, 100)]
+    settings = on_device(True, 1e-6, 0.0, 100)
 
     def profile(theta: float, start: Effects) -> Descent:
         start = start._replace(theta=jax.device_put(np.float64(theta)))
         return descend(problem, posterior, start, flow, optimiser, *settings)[0]
 
     inside = best = profile(0.0, effects)
+    best_cells = np.asarray(best.point.cell)
     low, high, trial = 0.0, math.inf, 1e-3
     # Widen until the level is crossed, then bisect.
     for _ in range(3 * _PROFILE_STEPS):
@@ -103,6 +106,8 @@ def _profile_from_zero(
         else:
             # A descent that did not finish proves no crossing.
             low = trial
+        if abs(np.asarray(inside.point.cell) - best_cells).max() > _RUNAWAY:
+            return math.inf
         if low == THETA_LIMIT or high - low < 2.0**-_PROFILE_STEPS * low:
             break
         trial = min(4 * low, low + 0.5, THETA_LIMIT) if math.isinf(high) else (low + high) / 2

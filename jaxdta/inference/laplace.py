@@ -35,10 +35,17 @@ def laplace(
     problem: Problem, posterior: Posterior, effects: Effects, state: Equilibrium
 ) -> Variances:
     """Variances at the mode `effects`. One is infinite where nothing bounds the quantity."""
-    flat, counted, prior = posterior.assumptions.flat, problem.counted, posterior.prior_variances
+    flat, counted, prior = posterior.assumptions.flat, problem.counted, posterior.expected_variances
     if flat:
         prior = jax.tree.map(lambda variance: _FLAT_VARIANCE * (variance > 0), prior)
-    everywhere = sensitivity(problem, effects, state.flow, jnp.arange(len(state.flow)))
+    everywhere = sensitivity(
+        problem,
+        effects,
+        state.flow,
+        jnp.arange(len(state.flow)),
+        posterior.metric.jacobian.elasticity,
+        0.0,
+    )
     jacobian = everywhere.restricted(counted)
     of_flows = total_covariance(everywhere.covariances(), prior)
     of_counts = of_flows[counted][:, counted] + posterior.noise.of_mean

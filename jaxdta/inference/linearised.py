@@ -47,13 +47,18 @@ class Linearised(eqx.Module):
 
 @eqx.filter_jit
 def linearise(
-    problem: Problem, assumptions: Assumptions, effects: Effects, state: Equilibrium
+    problem: Problem,
+    assumptions: Assumptions,
+    effects: Effects,
+    state: Equilibrium,
+    last_elasticity: Float[Array, ""],
+    pace: Float[Array, ""],
 ) -> tuple[Sensitivity, Linearised]:
     """Linearise about the equilibrium `state`.
 
     Noise is scaled by the flows here and then held, so it is never read as more demand.
     """
-    jacobian = sensitivity(problem, effects, state.flow, problem.counted)
+    jacobian = sensitivity(problem, effects, state.flow, problem.counted, last_elasticity, pace)
     flow, count = state.flow[problem.counted], problem.days.average
     # A count may be far too low or too high, and so may the flow: let the larger set the scale.
     level = jnp.sqrt((flow**2 + count**2) / 2)

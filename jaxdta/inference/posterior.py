@@ -83,10 +83,15 @@ class Metric(eqx.Module):
 
 
 class Posterior(eqx.Module):
-    """All that one round's steps need."""
+    """All that one round's steps need.
+
+    `expected_variances` are the prior's averaged over the uncertainty of the spreads. Intervals
+    use them, since a spread learned from few counts may well be too small.
+    """
 
     assumptions: Assumptions
     prior_variances: Effects
+    expected_variances: Effects
     noise: Noise
     metric: Metric
 
@@ -121,6 +126,11 @@ def posterior(
     of_mean = add_diagonal(pooled.covariance, 0.0 if lasting is None else lasting)
 
     prior = damped = assumptions.effect_variances(variances)
+    # The mean of a lognormal variance, short of its far tail, which the counts rule out.
+    raised = {
+        name: log + jnp.minimum(spreads.log_sd[name], 0.5) ** 2 for name, log in spreads.log.items()
+    }
+    expected = assumptions.effect_variances(assumptions.variances(raised))
     covariance = total_covariance(linear.by_effect, prior)
     if assumptions.uses_covariance:
         # The diagonal of the covariance's Fisher information acts like a tighter prior.
@@ -141,7 +151,11 @@ def posterior(
         peak = pooled.remainder - jnp.log(math.sqrt(2 * math.pi) * jnp.diag(factor)).sum()
         noise = HeldNoise(pooled.mean, of_mean, factor, peak)
     return Posterior(
-        assumptions, prior, noise, Metric(jacobian, damped, cholesky(covariance + of_mean))
+        assumptions,
+        prior,
+        expected,
+        noise,
+        Metric(jacobian, damped, cholesky(covariance + of_mean)),
     )
 
 

@@ -28,7 +28,7 @@ class Spread(NamedTuple):
 DEMAND_SPREADS = {
     "origin_sd": Spread(0.15, 1.0, 0.15),
     "destination_sd": Spread(0.15, 1.0, 0.15),
-    "cell_sd": Spread(0.3, 0.7, 0.3),
+    "cell_sd": Spread(0.45, 0.6, 0.45),
 }
 COST_SPREADS = {"cost_sd": Spread(0.05, 1.5, 0.1)}
 # These start wide, so that early rounds do not bend the matrix to fit routes that are still wrong.

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from jaxdta.inference.linearised import linearise
 from jaxdta.inference.posterior import Posterior, descend, posterior
@@ -30,7 +30,11 @@ class NumericalError(ArithmeticError):
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a fit stands between rounds. `target` is a theta effect that the user fixed."""
+    """Where a fit stands between rounds. `target` is a theta effect that the user fixed.
+
+    `pace` is the share of each update of the spreads that is taken. It falls when rounds stop
+    gaining, since spreads and effects can chase each other where flows have kinks.
+    """
 
     effects: Effects
     flow: Float[Array, " link"]
@@ -39,10 +43,17 @@ class Progress:
     hold_theta: bool = True
     staged: bool = False
     last_stage: float = 0.0
+    elasticity: float = 1.0
+    pace: float = 1.0
     rounds: int = 0
     evaluations: int = 0
     decrement: float = math.inf
     converged: bool = False
+
+
+def on_device(*values: ArrayLike) -> list[Array]:
+    """Numbers as arrays, so that new values do not compile anew."""
+    return jax.device_put([np.asarray(value) for value in values])
 
 
 def first_spreads(assumptions: Assumptions, n_counted: int) -> Spreads:
@@ -75,13 +86,16 @@ def fit_round(
     """The fit has converged when a fresh linearisation and fresh spreads no longer move it."""
     effects, n_counted = progress.effects, len(problem.counted)
     state = settle(problem, effects, progress.flow)
-    jacobian, linear = linearise(problem, assumptions, effects, state)
+    jacobian, linear = linearise(
+        problem, assumptions, effects, state, *on_device(progress.elasticity, progress.pace)
+    )
     most_fall = 1.0 if progress.rounds < _CAUTIOUS_ROUNDS else 3.0
     # Each try of the spreads costs a factorisation, which is next to nothing with few links.
     tries = 4 if n_counted > 500 else 20
     spreads = learn_spreads(
-        linear, problem.days, assumptions, progress.spreads, *map(np.asarray, (most_fall, tries))
+        linear, problem.days, assumptions, progress.spreads, *on_device(most_fall, tries)
     )
+    spreads = _paced(progress.spreads, spreads, progress.pace)
     current = posterior(problem, assumptions, effects, state, jacobian, linear, spreads)
 
     # The posterior's own spread in log density is about half the number of counted links.
@@ -91,13 +105,17 @@ def fit_round(
     max_evaluations = max_evaluations or (
         200 if assumptions.flat else 30 if assumptions.uses_covariance else 12
     )
-    settings = map(np.asarray, (progress.hold_theta, aim, reduction, max_evaluations))
+    settings = on_device(progress.hold_theta, aim, reduction, max_evaluations)
     descent, pull = descend(problem, current, effects, state.flow, optimiser, *settings)
     if not np.isfinite([descent.value, descent.decrement, pull]).all():
         raise NumericalError
 
+    stalled = progress.rounds > _CAUTIOUS_ROUNDS and not (progress.staged or spreads.limited)
+    stalled = stalled and float(descent.first_decrement) > max(0.8 * progress.decrement, tolerance)
     moved = replace(
         progress,
+        elasticity=float(jacobian.elasticity),
+        pace=progress.pace * (0.6 if stalled else 1),
         effects=descent.point,
         flow=descent.extra,
         spreads=spreads,
@@ -109,7 +127,15 @@ def fit_round(
         and not spreads.limited,
     )
     staged = _stage_theta(moved, float(pull))
-    return _move_theta(staged, float(effects.theta), moved, float(jacobian.elasticity)), current
+    return _move_theta(staged, float(effects.theta), moved), current
+
+
+def _paced(old: Spreads, new: Spreads, pace: float) -> Spreads:
+    def blend(old: Array, new: Array) -> Array:
+        return jax.device_put((1 - pace) * np.asarray(old) + pace * np.asarray(new))
+
+    blended = jax.tree.map(blend, (old.log, old.trust), (new.log, new.trust))
+    return eqx.tree_at(lambda spreads: (spreads.log, spreads.trust), new, blended)
 
 
 def _stage_theta(progress: Progress, pull: float) -> Progress:
@@ -137,9 +163,10 @@ def _stage_theta(progress: Progress, pull: float) -> Progress:
     )
 
 
-def _move_theta(staged: Progress, first: float, descended: Progress, elasticity: float) -> Progress:
+def _move_theta(staged: Progress, first: float, descended: Progress) -> Progress:
     """Shrink the cost effects and their spread as theta rises, which keeps their pull."""
     theta, log = float(staged.effects.theta), dict(staged.spreads.log)
+    elasticity = staged.elasticity
     if "cost_sd" in log:
         log["cost_sd"] = jax.device_put(np.float64(log["cost_sd"]) - elasticity * (theta - first))
     shrink = math.exp(-elasticity * (theta - float(descended.effects.theta)))

@@ -84,9 +84,17 @@ def total_covariance(covariances: Effects, variances: Effects) -> Float[Array, "
 
 
 def sensitivity(
-    problem: Problem, effects: Effects, flow: Float[Array, " link"], links: Int[Array, " chosen"]
+    problem: Problem,
+    effects: Effects,
+    flow: Float[Array, " link"],
+    links: Int[Array, " chosen"],
+    last_elasticity: Float[Array, ""] | float = 1.0,
+    pace: Float[Array, ""] | float = 1.0,
 ) -> Sensitivity:
-    """Linearise the flows on `links` about the equilibrium `flow`."""
+    """Linearise the flows on `links` about the equilibrium `flow`.
+
+    The elasticity moves from its last value by the share `pace` of the way to its new one.
+    """
     indices, options = problem.indices, problem.indices.routes.options
     cost_function, theta = problem.link_cost(effects), problem.theta(effects)
     cost, root_slope = cost_function(flow), jnp.sqrt(cost_function.slope(flow))
@@ -110,6 +118,7 @@ def sensitivity(
     cancelled = (scaled @ (effects.cost * cost)) @ cho_solve((factor, True), root_slope * relative)
     size = effects.cost @ effects.cost
     elasticity = jnp.clip(1 - theta * cancelled / jnp.where(size > 0, size, 1), 0, 1)
+    elasticity = last_elasticity + pace * (elasticity - last_elasticity)
     per_theta = theta + 1 / problem.trip_cost - elasticity * theta * effects.cost
     return Sensitivity(
         to_loading=to_loading,

@@ -12,7 +12,14 @@ from jaxdta.errors import InputError
 from jaxdta.inference.estimate import Estimate, estimate
 from jaxdta.inference.priors import DISPERSION_CENTRE, THETA_CENTRE, Assumptions
 from jaxdta.inference.problem import Effects, Problem
-from jaxdta.inference.rounds import NumericalError, Progress, first_spreads, fit_round, outlook
+from jaxdta.inference.rounds import (
+    NumericalError,
+    Progress,
+    first_spreads,
+    fit_round,
+    on_device,
+    outlook,
+)
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.values import Counts
 from jaxdta.workflows.problem_setup import Specification, build_problem
@@ -122,11 +129,9 @@ def _first_progress(
     fixed, pairs = specification.fixed, problem.pairs
     theta, target = _first_theta(specification, start)
     dispersion = math.log(fixed["dispersion"]) if "dispersion" in fixed else DISPERSION_CENTRE
-    effects = Effects(
-        np.log(start.scale),
-        *map(np.zeros, (pairs.n_origins, pairs.n_destinations, len(pairs.prior), len(start.flow))),
-        np.float64(theta),
-        np.float64(dispersion),
+    zeros = map(
+        np.zeros, (pairs.n_origins, pairs.n_destinations, len(pairs.prior), len(start.flow))
     )
+    effects = Effects(*on_device(math.log(start.scale), *zeros, theta, dispersion))
     spreads = first_spreads(assumptions, len(problem.counted))
-    return Progress(*jax.device_put((effects, start.flow)), spreads, target)
+    return Progress(effects, jax.device_put(start.flow), spreads, target)

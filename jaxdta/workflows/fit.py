@@ -1,5 +1,6 @@
 """Estimate a matrix and route choice from counts."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +37,7 @@ from jaxdta.workflows.summary import summarise
 # A fit factors dense matrices over all links, and over the counted ones.
 MAX_LINKS, MAX_COUNTED = 15_000, 8_000
 
-_FILES = ("od.csv", "links.csv", "parameters.csv", "summary.json")
+_FILES = ["od.csv", "links.csv", "parameters.csv", "summary.json"]
 # One instance, so that a second fit reuses the first one's compiled code.
 _OPTIMISER = metric_lbfgs()
 # Steps a round for an optimiser that does not use the metric.
@@ -152,10 +153,10 @@ def _load_counts(study: Study, counts: Counts | Sequence[Counts] | File) -> list
             f"The network has {n_links:,} links, and fit takes at most {MAX_LINKS:,}. Cut it to "
             "the study area."
         )
-    if files := files_among(counts):
-        periods = read_counts(files[0], study.network)
+    if isinstance(counts, str | os.PathLike):
+        periods = read_counts(Path(counts), study.network)
     else:
-        periods = [counts] if isinstance(counts, Counts) else list(counts)  # pyright: ignore[reportArgumentType]
+        periods = [counts] if isinstance(counts, Counts) else list(counts)
     if not periods:
         raise InputError("There are no counts. Give at least one period.")
     for period in periods:

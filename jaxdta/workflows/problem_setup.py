@@ -122,8 +122,8 @@ def build_problem(
 def _number_pairs(study: Study) -> Pairs:
     origin, origins = pd.factorize(study.demand.origin[study.pairs])
     destination, destinations = pd.factorize(study.demand.destination[study.pairs])
-    zones = jax.device_put((origin.astype(np.int32), destination.astype(np.int32)))
-    return Pairs(jax.device_put(study.trips), *zones, len(origins), len(destinations))
+    origin, destination = jax.device_put((origin.astype(np.int32), destination.astype(np.int32)))
+    return Pairs(jax.device_put(study.trips), origin, destination, len(origins), len(destinations))
 
 
 def _without_dependent_counts(
