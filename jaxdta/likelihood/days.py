@@ -5,6 +5,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdta.precision import require_double_precision
+
 
 class CompleteDays(eqx.Module):
     """Days without gaps, reduced to their number, mean and scatter (rootᵀ root) about the mean."""
@@ -43,8 +45,11 @@ def arrange_days(values: Float[np.ndarray, "day link"], *, singular: bool = Fals
     Pass `singular` if the covariance of all the links is singular, though no day's counted links
     are dependent: each day's own block is then factored.
     """
+    require_double_precision()
     values = np.atleast_2d(np.asarray(values, float))
     counted = ~np.isnan(values)
+    if values.ndim > 2 or not counted.any() or np.isinf(values).any():
+        raise ValueError("Give finite counts as days by links, with at least one that is not NaN.")
     values, n_links = np.where(counted, values, 0), values.shape[1]
     n_counted = counted.sum(axis=1)
     lists_missing = (2 * n_counted > n_links) & (not singular)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from jaxdta.likelihood.days import CompleteDays, Days, PatchyDays
 from jaxdta.likelihood.linalg import invert
-from jaxdta.model.sparse import add_at, take
+from jaxdta.model.sparse import add_at, require_shape, take
 from jaxdta.precision import require_double_precision
 
 _LOG_TWO_PI = math.log(2 * math.pi)
@@ -49,8 +49,12 @@ def gaussian_log_likelihood(
     days share. Gradients do not reach `days`.
     """
     require_double_precision()
+    n_links = len(days.average)
+    require_shape("mean", mean, n_links)
+    require_shape("covariance", covariance, n_links, n_links)
     if lasting is None:
         return _log_density(mean, covariance, days)
+    require_shape("lasting", lasting, n_links, n_links)
     pooled = pool_days(covariance, days)
     one_day = CompleteDays(jnp.ones(()), jnp.zeros_like(mean), jnp.zeros((0, len(mean))))
     at_zero = _only(one_day)

@@ -7,6 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+# JAX draws Poisson numbers in 32 bits, which distorts large ones. Above this mean a normal
+# draw, corrected for skewness, is the more accurate.
+_LARGE_MEAN = 1e4
+
 
 class DemandLaw(eqx.Module):
     @abstractmethod
@@ -25,7 +29,10 @@ class Poisson(DemandLaw):
         return None
 
     def sample(self, key: PRNGKeyArray, mean: Float[Array, " pair"]) -> Float[Array, " pair"]:
-        return jax.random.poisson(key, mean).astype(mean.dtype)
+        small = jax.random.poisson(key, jnp.minimum(mean, _LARGE_MEAN))
+        normal = jax.random.normal(jax.random.fold_in(key, 2**31), mean.shape)
+        large = jnp.round(mean + jnp.sqrt(mean) * normal + (normal**2 - 1) / 6)
+        return jnp.where(mean > _LARGE_MEAN, large, small.astype(large.dtype))
 
 
 class Fixed(DemandLaw):

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxdta.model.choice import Logit
 from jaxdta.model.costs import LinkCost
 from jaxdta.model.route_index import Options, RouteIndex
-from jaxdta.model.sparse import take
+from jaxdta.model.sparse import require_shape, take
 from jaxdta.precision import require_double_precision
 
 _MAX_CG_STEPS = 5000
@@ -27,7 +27,10 @@ _SUFFICIENT = 0.25
 
 
 class Equilibrium(eqx.Module):
-    """Mean flows that reproduce themselves. `gap` is the relative norm of what is left over."""
+    """Mean flows that reproduce themselves. `gap` is the relative norm of what is left over.
+
+    It is infinite if the solver, which raises theta in stages, stopped before the last one.
+    """
 
     flow: Float[Array, " link"]
     cost: Float[Array, " link"]
@@ -121,11 +124,12 @@ def equilibrium(
     """
     require_double_precision()
     demand = jnp.asarray(demand, float)
+    require_shape("demand", demand, routes.n_pairs)
     base_flow = routes.base_routes.weighted_sum(demand)
     market = _Market(routes.options, cost, choice, base_flow, routes.set_demand(demand))
     arrays, rest = eqx.partition(market, eqx.is_array)
     frozen = eqx.combine(jax.lax.stop_gradient(arrays), rest)
-    solution, steps = _solve(frozen, jax.lax.stop_gradient(start), tolerance, max_steps)
+    solution, gap, steps = _solve(frozen, jax.lax.stop_gradient(start), tolerance, max_steps)
 
     def solve_tangent(jacobian: Callable[[Array], Array], push: Array) -> Array:
         return jax.lax.custom_linear_solve(
@@ -140,7 +144,6 @@ def equilibrium(
     )
     link_cost = cost(flow)
     probability = choice.probabilities(routes, link_cost)
-    gap = _gap(solution)
     return Equilibrium(
         flow=flow - jax.lax.stop_gradient(jnp.minimum(flow, 0)),  # rounding can leave -1e-12
         cost=link_cost,
@@ -159,7 +162,7 @@ def _gap(loading: _Loading) -> Float[Array, ""]:
 
 def _solve(
     market: _Market, start: Float[Array, " link"] | None, tolerance: float, max_steps: int
-) -> tuple[_Loading, Int[Array, ""]]:
+) -> tuple[_Loading, Float[Array, ""], Int[Array, ""]]:
     theta = jnp.asarray(market.choice.theta, float)
     mean_cost = market.base_flow @ market.cost(market.base_flow) / market.set_demand.sum()
     gentle_theta = jnp.fmin(theta, 1 / mean_cost)
@@ -188,10 +191,13 @@ def _solve(
             steps + 1,
         )
 
-    flow, first_theta = (market.base_flow, gentle_theta) if start is None else (start, theta)
+    flow, first_theta = market.base_flow, gentle_theta
+    if start is not None:
+        usable = jnp.isfinite(start).all()
+        flow, first_theta = jnp.where(usable, start, flow), jnp.where(usable, theta, first_theta)
     first = (market.with_theta(first_theta).load(flow), first_theta, jnp.zeros((), int))
     at, stage_theta, steps = jax.lax.while_loop(unfinished, step, first)
-    return at._replace(excess=jnp.where(stage_theta < theta, jnp.inf, at.excess)), steps
+    return at, jnp.where(stage_theta == theta, _gap(at), jnp.inf), steps
 
 
 def _line_search(market: _Market, at: _Loading, direction: Float[Array, " link"]) -> _Loading:

@@ -11,11 +11,13 @@ from jaxdta.model.sparse import (
     SparseRows,
     mixture,
     on_host,
+    require_shape,
     sparse_rows,
     sum_by,
     take,
 )
 from jaxdta.network.route_set import RouteSet, hash_rows
+from jaxdta.precision import require_double_precision
 
 
 class LinkIndex(eqx.Module):
@@ -25,6 +27,7 @@ class LinkIndex(eqx.Module):
     merged_row: Int[Array, " route"]
     pair: Int[Array, " route"]
     shares: Mixture
+    n_pairs: int = eqx.field(static=True)
 
     def poisson_covariance(self, route_flow: Float[Array, " route"]) -> Float[Array, "link link"]:
         """A diag(route_flow) Aᵀ."""
@@ -50,7 +53,7 @@ def lay_out_links(routes: RouteSet, links: Int[np.ndarray, " link"] | None) -> L
     kept = np.sort(first)
     merged_row, pair = on_host(np.searchsorted(kept, first)[kind], routes.pair)
     shares = mixture(seen, routes.pair, routes.n_pairs)
-    return LinkIndex(sparse_rows(seen[kept], gram=True), merged_row, pair, shares)
+    return LinkIndex(sparse_rows(seen[kept], gram=True), merged_row, pair, shares, routes.n_pairs)
 
 
 @eqx.filter_jit
@@ -64,6 +67,9 @@ def link_moments(
 
     λ is demand × probability, A the link-route incidence and B each pair's share on each link.
     """
+    require_double_precision()
+    require_shape("demand", demand, links.n_pairs)
+    require_shape("probability", probability, len(links.pair))
     route_flow = take(demand, links.pair) * probability
     covariance = links.poisson_covariance(route_flow)
     if (excess := law.excess_variance(demand)) is not None:

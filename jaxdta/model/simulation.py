@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxdta.model.demand_laws import DemandLaw, Poisson, unit_gamma
 from jaxdta.model.route_index import RouteIndex
-from jaxdta.model.sparse import sum_by, take
+from jaxdta.model.sparse import require_shape, sum_by, take
 from jaxdta.precision import require_double_precision
 
 # Route flows drawn at a time, over however many days that makes.
@@ -36,6 +36,8 @@ def sample_route_flows(
     law: DemandLaw,
 ) -> Float[Array, " route"]:
     """One day: each pair draws its trips from `law`, and each trip draws its route."""
+    require_shape("demand", demand, routes.n_pairs)
+    require_shape("probability", probability, len(routes.pair))
     if isinstance(law, Poisson):
         return law.sample(key, take(demand, routes.pair) * probability)
     demand_key, split_key = jax.random.split(key)

@@ -8,19 +8,25 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, Num
+from jaxtyping import Array, ArrayLike, Float, Int, Num
 from scipy import sparse
 
-from jaxdta.network.route_set import entry_rows, grouping, ranks
+from jaxdta.network.route_set import entry_rows, grouping, n_columns, ranks
 
 _TILE = 8
 # Blocks scattered at a time: few enough for the CPU's cache, enough to amortise the loop.
 _CHUNK = 2048
 
 
+def require_shape(name: str, values: ArrayLike, *shape: int) -> None:
+    """Refuse a caller's array of the wrong shape, which `take` would read past the end of."""
+    if jnp.shape(values) != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {jnp.shape(values)}.")
+
+
 def take(values: Array, index: Array) -> Array:
     """`values[index]` for indices known to be in range, without the checks."""
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(values).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def add_at(totals: Array, index: Array, values: Array) -> Array:
@@ -47,6 +53,7 @@ class SparseRows(eqx.Module):
 
     def dot(self, vector: Float[Array, " column"], n_rows: int) -> Float[Array, " row"]:
         """M @ vector."""
+        require_shape("A vector over links", vector, self.n_columns)
         return sum_by((self.value * take(vector, self.column)).sum(axis=1), self.row, n_rows)
 
     def weighted_sum(self, weight: Float[Array, " row"]) -> Float[Array, " column"]:
@@ -136,7 +143,5 @@ def _lay_out(matrix: sparse.csr_array, gram: bool) -> tuple[SparseRows, Int[np.n
         (blocks,) = on_host(np.stack([first, first - back], axis=1))
         (times,) = on_host(np.where(back, 2, 1), dtype=np.int8)
     row, column = on_host(row, column)
-    rows = SparseRows(
-        row, column, *on_host(value, dtype=np.int8), blocks, times, np.shape(matrix)[1]
-    )
-    return rows, slots
+    (value,) = on_host(value, dtype=np.int8)
+    return SparseRows(row, column, value, blocks, times, n_columns(matrix)), slots

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int, UInt64
 from scipy import sparse
 
-from jaxdta.network.route_set import RouteSet, hash_rows, ranks
+from jaxdta.network.route_set import RouteSet, hash_rows, n_columns, ranks
 
 
 class ChoiceSets(NamedTuple):
@@ -30,10 +30,13 @@ def choice_sets(routes: RouteSet, traits: Float[np.ndarray, " route"] | None = N
     """Merge pairs whose routes have the same detours and, if given, the same `traits`."""
     incidence, pair = routes.incidence, routes.pair
     size = np.bincount(pair, minlength=routes.n_pairs)
+    if not size.all():
+        raise ValueError(f"Pair {size.argmin()} has no route. Give it one, or leave it out.")
     first = np.cumsum(size) - size
     # Order by a generic linear key, so that links common to a pair's routes do not affect it.
-    key = incidence @ np.random.default_rng(0).integers(2**20, 2**21, np.shape(incidence)[1])
-    order = np.lexsort((key, pair))
+    # A tie would mismatch the options of two pairs: keys are as long as sums stay exact.
+    key = incidence @ np.random.default_rng(0).integers(2**39, 2**40, n_columns(incidence))
+    order = np.lexsort((key, pair) if traits is None else (traits, key, pair))
     base = order[first]
 
     route_hash = hash_rows(incidence)

@@ -45,12 +45,13 @@ def independent_counts(
         for column in np.flatnonzero(wrong.any(axis=0)):
             day = wrong[:, column].argmax()
             others = np.sort(links[kept[abs(weights[:, column]) > 1e-6]])
-            conflicts.append(Conflict(days[day], links[rest[column]], others, excess[day, column]))
+            place = int(days[day]), int(links[rest[column]])
+            conflicts.append(Conflict(*place, others, float(excess[day, column])))
     return keep, conflicts
 
 
 def _factor(gram: Float[np.ndarray, "n n"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """By pivoted Cholesky: independent columns, the rest, and the weights that give the rest."""
-    upper, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-10 * max(gram.max(), 1))  # pyright: ignore[reportAttributeAccessIssue]
+    upper, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-10 * gram.max(initial=1))  # pyright: ignore[reportAttributeAccessIssue]
     weights = solve_triangular(upper[:rank, :rank], upper[:rank, rank:])
     return pivots[:rank] - 1, pivots[rank:] - 1, weights

@@ -45,7 +45,11 @@ def road_graph(
     if network.from_node is None or network.to_node is None:
         raise InputError("Routes cannot be generated without nodes. Give a network, or routes.")
     nodes = pd.Index(np.concatenate([network.from_node, network.to_node])).unique()
-    source, sink = nodes.get_indexer(origin), nodes.get_indexer(destination)
+
+    def position(ids: Shaped[np.ndarray, " id"]) -> Int[np.ndarray, " id"]:
+        return nodes.get_indexer(pd.Index(ids))
+
+    source, sink = position(origin), position(destination)
     if (unknown := (source < 0) | (sink < 0)).any():
         zones = pd.unique(np.concatenate([origin[source < 0], destination[sink < 0]]))
         raise InputError(
@@ -59,9 +63,9 @@ def road_graph(
         n_nodes=len(nodes) + int(closed.sum()),
         n_links=len(network.link_ids),
         links=links,
-        tail=exit_node[nodes.get_indexer(network.from_node[links])],
-        head=nodes.get_indexer(network.to_node[links]),
-        source=exit_node[source],
+        tail=exit_node[position(network.from_node[links])],
+        head=position(network.to_node[links]),
+        source=np.where(source == sink, source, exit_node[source]),
         sink=sink,
     )
 
@@ -88,6 +92,8 @@ def shortest_routes(
     n_pairs = len(graph.source)
     limit = np.full(n_pairs, np.inf) if cheaper_than is None else cheaper_than * (1 - _ROUNDING)
     cost = link_cost[graph.links]
+    if not (cost >= 0).all():
+        raise ValueError("Shortest routes need a cost of 0 or more on every open link.")
     by_cost = np.argsort(cost, kind="stable")
     _, first = np.unique((graph.tail * graph.n_nodes + graph.head)[by_cost], return_index=True)
     cheapest = by_cost[first]  # of each bundle of parallel links
@@ -98,7 +104,7 @@ def shortest_routes(
     sources, source_row = np.unique(graph.source, return_inverse=True)
     block = max(1, _TABLE_CELLS // graph.n_nodes)
     pairs, lengths, links = [], [], []
-    for start in range(0, len(sources), block):
+    for start in range(0, max(len(sources), 1), block):
         distance, previous = dijkstra(
             costs, indices=sources[start : start + block], return_predecessors=True
         )

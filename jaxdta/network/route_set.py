@@ -56,6 +56,10 @@ def grouping(group: Int[np.ndarray, " member"], n_groups: int) -> sparse.csr_arr
     return sparse.csr_array(incidence_matrix(np.arange(len(group) + 1), group, n_groups).T)
 
 
+def n_columns(matrix: sparse.csr_array) -> int:
+    return matrix.shape[1]  # pyright: ignore[reportOptionalSubscript]
+
+
 def entry_rows(matrix: sparse.csr_array) -> Int[np.ndarray, " entry"]:
     """The row of each stored entry."""
     lengths = np.diff(matrix.indptr)
@@ -69,6 +73,6 @@ def ranks(lengths: Int[np.ndarray, " group"]) -> Int[np.ndarray, " member"]:
 
 def hash_rows(matrix: sparse.csr_array) -> UInt64[np.ndarray, " row"]:
     """A 64-bit hash of each row. It is linear, so a difference of rows hashes to the difference."""
-    keys = np.random.default_rng(0).integers(0, 2**64, np.shape(matrix)[1], dtype=np.uint64)
+    keys = np.random.default_rng(0).integers(0, 2**64, n_columns(matrix), dtype=np.uint64)
     whole_numbers = (matrix.data.astype(np.uint64), matrix.indices, matrix.indptr)
     return sparse.csr_array(whole_numbers, shape=matrix.shape) @ keys
