@@ -96,7 +96,7 @@ def _check_paths(
     shut = np.isinf(network.free_flow_time)[routes.links]
     for doubtful, fault in (
         (lines[:-1][through], "pass through a zone that is closed to through traffic"),
-        (lines[shut], "use a closed link"),
+        (lines[shut], "use a closed link, so they carry no trips"),
     ):
         if len(doubtful):
             table.warn(f"the routes in rows {name_some(np.unique(doubtful))} {fault}.")
