@@ -1,0 +1,108 @@
+"""The algebra in count space, against dense matrices over all effects."""
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from scipy import linalg, stats
+
+from jaxdta.inference.laplace import laplace
+from jaxdta.inference.priors import SPREADS
+from jaxdta.inference.rounds import on_device
+from jaxdta.inference.sensitivity import total_covariance
+from jaxdta.inference.spreads import learn_spreads
+
+
+def flows(_, state):
+    return state.flow
+
+
+def dense_posterior(variances, information):
+    """(Π⁻¹ + information)⁻¹, in a form that allows held effects."""
+    return linalg.solve(
+        np.eye(len(variances)) + variances[:, None] * information, np.diag(variances)
+    )
+
+
+def assert_laplace(point, information, jacobian, rtol):
+    covariance = dense_posterior(point.diagonal(point.posterior.expected_variances), information)
+    vector, unravel = ravel_pytree(point.effects)
+    totals = np.asarray(jax.jacfwd(lambda v: point.problem.pairs.total(unravel(v)))(vector))
+    found = laplace(point.problem, point.posterior, point.effects, point.state)
+    np.testing.assert_allclose(found.log_demand, np.diag(totals @ covariance @ totals.T), rtol)
+    np.testing.assert_allclose(found.flow, np.diag(jacobian @ covariance @ jacobian.T), rtol, 1e-9)
+    of_effects = unravel(np.diag(covariance))
+    for name in ("scale", "theta", "dispersion"):
+        np.testing.assert_allclose(getattr(found, name), getattr(of_effects, name), rtol, 1e-12)
+
+
+def test_sensitivities_match_differentiating_the_equilibrium(lone):
+    dense = lone.dense_jacobian(flows)[np.asarray(lone.problem.counted)]
+    vector, unravel = ravel_pytree(lone.effects)
+    assert 0 < lone.jacobian.elasticity < 1
+    np.testing.assert_allclose(lone.jacobian.forward(unravel(vector)), dense @ vector, 1e-7)
+    weight = np.linspace(-1, 2, len(dense))
+    backward = ravel_pytree(lone.jacobian.backward(weight))[0]
+    np.testing.assert_allclose(backward, weight @ dense, 1e-7, 1e-7)
+    variances = lone.posterior.prior_variances
+    np.testing.assert_allclose(
+        total_covariance(lone.linear.by_effect, variances),
+        dense * lone.diagonal(variances) @ dense.T,
+        1e-7,
+    )
+
+
+def test_metric_and_intervals_match_the_dense_posterior(lone):
+    jacobian = lone.dense_jacobian(flows)
+    counted = jacobian[np.asarray(lone.problem.counted)]
+    information = counted.T @ linalg.solve(lone.posterior.noise.of_mean, counted)
+    vector, unravel = ravel_pytree(lone.effects)
+    expected = dense_posterior(lone.diagonal(lone.posterior.prior_variances), information) @ vector
+    found = ravel_pytree(lone.posterior.metric(unravel(vector)))[0]
+    np.testing.assert_allclose(found, expected, 1e-6, 1e-9)
+    assert_laplace(lone, information, jacobian, 1e-6)
+
+
+def test_intervals_include_the_fisher_information_of_the_covariance(repeated):
+    problem, days = repeated.problem, 40
+    jacobian = repeated.dense_jacobian(flows)
+    counted = jacobian[np.asarray(problem.counted)]
+    changes = repeated.dense_jacobian(
+        lambda e, state: problem.flow_covariance(e, state.probability)
+    )
+    precision = linalg.inv(problem.flow_covariance(repeated.effects, repeated.state.probability))
+    whitened = np.einsum("ab,bcp->acp", precision, changes)
+    information = days * counted.T @ precision @ counted
+    information += days / 2 * np.einsum("abp,baq->pq", whitened, whitened)
+    # The low-rank form is regularised by a millionth, which weak directions magnify.
+    assert_laplace(repeated, information, jacobian, 1e-3)
+
+
+def test_learned_spreads_maximise_the_dense_marginal_posterior(lone):
+    spreads, linear, names = lone.spreads, lone.linear, lone.assumptions.learned
+    for _ in range(30):
+        spreads = learn_spreads(
+            linear, lone.problem.days, lone.assumptions, spreads, *on_device(3.0, 20)
+        )
+    dense = lone.dense_jacobian(flows)[np.asarray(lone.problem.counted)]
+
+    def log_posterior(log):
+        variances = lone.assumptions.variances(dict(zip(names, log, strict=True)))
+        effects = dense * lone.diagonal(lone.assumptions.effect_variances(variances)) @ dense.T
+        lasting = np.diag(linear.lasting_variance(variances) / spreads.trust)
+        covariance = effects + lasting + linear.of_flow + linear.noise(variances)
+        priors = (stats.norm(np.log(SPREADS[n].median), SPREADS[n].log_sd) for n in names)
+        prior = sum(law.logpdf(value) for law, value in zip(priors, log, strict=True))
+        counts = lone.problem.days.average
+        return prior + stats.multivariate_normal(linear.centre, covariance).logpdf(counts)
+
+    best = np.array([spreads.log[name] for name in names])
+    for step in 0.05 * np.eye(len(names)):
+        assert log_posterior(best) > max(log_posterior(best + step), log_posterior(best - step))
+
+
+def test_a_held_noise_gives_the_density_of_the_counts(lone):
+    noise, flow = lone.posterior.noise, lone.state.flow[lone.problem.counted]
+    expected = stats.multivariate_normal(flow, noise.of_mean).logpdf(lone.problem.days.average)
+    found = eqx.filter_jit(noise.log_likelihood)(lone.problem, lone.effects, lone.state)
+    np.testing.assert_allclose(found, expected, 1e-10)
