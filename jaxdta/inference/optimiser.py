@@ -136,7 +136,7 @@ def minimise(
             point,
             value=value,
             grad=gradient,
-            value_fn=lambda point, **_: flat_objective(point)[0],
+            value_fn=lambda point, metric=None: flat_objective(point)[0],
             metric=flat_metric,
         )
         step = jnp.where(mask, jnp.asarray(step), 0)

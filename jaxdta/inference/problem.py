@@ -75,6 +75,7 @@ class Problem(eqx.Module):
     choice: Logit
     law: DemandLaw
     trip_cost: Float[Array, ""]
+    congestible: Int[Array, " congestible"]
     counted: Int[Array, " counted"]
     days: Days
     least_variance: Float[Array, " counted"]

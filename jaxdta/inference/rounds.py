@@ -123,7 +123,7 @@ def fit_round(
         evaluations=progress.evaluations + int(descent.evaluations),
         decrement=float(descent.first_decrement),
         converged=bool(descent.first_decrement < 2 * tolerance)
-        and bool(spreads.decrement < _SPREAD_TOLERANCE)
+        and bool(spreads.decrement < max(_SPREAD_TOLERANCE, 2 * tolerance))
         and not spreads.limited,
     )
     staged = _stage_theta(moved, float(pull))

@@ -107,15 +107,21 @@ def sensitivity(
     choice_covariance = options.detours.gram(detour_flow)
     choice_covariance -= indices.set_detours.rows(probability).gram(set_demand)
 
-    scaled = root_slope[:, None] * choice_covariance
-    factor = cholesky(add_diagonal(theta * scaled * root_slope[None, :], 1.0))
-    feedback = cho_solve((factor, True), scaled[:, links]).T * root_slope[None, :]
-    to_loading = jax.nn.one_hot(links, len(flow)) - theta * feedback
-    to_utility = -(to_loading @ choice_covariance) * cost[None, :]
+    # Only links whose cost responds to flow feed back, so only they enter the factorisation.
+    congestible = problem.congestible
+    root_slope = root_slope[congestible]
+    scaled = root_slope[:, None] * choice_covariance[congestible]
+    stiffness = theta * scaled[:, congestible] * root_slope[None, :]
+    factor = (cholesky(add_diagonal(stiffness, 1.0)), True)
+    feedback = theta * cho_solve(factor, scaled[:, links]).T
+    to_loading = (
+        jax.nn.one_hot(links, len(flow)).at[:, congestible].add(-feedback * root_slope[None, :])
+    )
+    to_utility = (feedback @ scaled - choice_covariance[links]) * cost[None, :]
 
     # The share of the fitted cost effects' pull that congestion does not cancel.
-    relative = effects.cost / jnp.where(cost > 0, cost, 1)
-    cancelled = (scaled @ (effects.cost * cost)) @ cho_solve((factor, True), root_slope * relative)
+    relative = (effects.cost / jnp.where(cost > 0, cost, 1))[congestible]
+    cancelled = (scaled @ (effects.cost * cost)) @ cho_solve(factor, root_slope * relative)
     size = effects.cost @ effects.cost
     elasticity = jnp.clip(1 - theta * cancelled / jnp.where(size > 0, size, 1), 0, 1)
     elasticity = last_elasticity + pace * (elasticity - last_elasticity)

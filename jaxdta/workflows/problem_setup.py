@@ -26,7 +26,7 @@ from jaxdta.model.route_index import lay_out_routes
 from jaxdta.model.sparse import mixture
 from jaxdta.network.dependence import Conflict, independent_columns, independent_counts
 from jaxdta.network.route_set import RouteSet
-from jaxdta.network.values import Counts
+from jaxdta.network.values import Counts, Network
 from jaxdta.workflows.options import Law
 from jaxdta.workflows.study import Study
 
@@ -112,11 +112,18 @@ def build_problem(
         choice=study.choice(0.0),
         law=demand_law_named(specification.law),
         trip_cost=jax.device_put(np.float64(trip_cost)),
+        congestible=jax.device_put(_congestible(study.network)),
         counted=jax.device_put(links),
         days=arrange_days(values, singular=singular),
         least_variance=jax.device_put(least_variance),
     )
     return problem, conflict
+
+
+def _congestible(network: Network) -> Int[np.ndarray, " congestible"]:
+    """The links whose cost rises with flow. Link 0 is always among them, so they are never none."""
+    rises = (network.free_flow_time > 0) & (network.alpha > 0) & (network.beta > 0)
+    return np.union1d(np.flatnonzero(rises & np.isfinite(network.capacity)), [0])
 
 
 def _number_pairs(study: Study) -> Pairs:
