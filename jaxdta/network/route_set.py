@@ -37,7 +37,9 @@ class RouteSet:
         A link that k routes of the pair use counts 1/k for each. A route of no length gets 0.
         """
         route, link = entry_rows(self.incidence), self.incidence.indices
-        users = (grouping(self.pair, self.n_pairs) @ self.incidence)[self.pair[route], link]
+        uses = self.incidence.copy()
+        uses.sum_duplicates()  # a route that repeats a link is still one user
+        users = (grouping(self.pair, self.n_pairs) @ uses.sign())[self.pair[route], link]
         own = np.bincount(route, link_length[link] / users, len(self))
         whole = self.incidence @ link_length
         return np.log(np.divide(own, whole, out=np.ones(len(self)), where=whole > 0))
