@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxdta.likelihood.days import CompleteDays, Days, PatchyDays
-from jaxdta.likelihood.linalg import invert
+from jaxdta.likelihood.linalg import cross_product, invert
 from jaxdta.model.sparse import add_at, require_shape, take
 from jaxdta.precision import require_double_precision
 
@@ -97,7 +97,7 @@ def _log_density_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
 
 def _evidence(mean: Array, covariance: Array, days: Days) -> _Evidence:
     # Unused, and so never computed, when every day lists its counted links.
-    precision, log_det = invert(covariance)
+    precision, log_det = invert(covariance, halvings=2)
     parts = [_patchy(mean, covariance, precision, log_det, group) for group in days.patchy]
     if days.complete is not None:
         parts.append(_complete(mean, precision, log_det, days.complete))
@@ -110,7 +110,7 @@ def _complete(mean: Array, precision: Array, log_det: Array, days: CompleteDays)
     weighted = residuals @ precision
     deviance = days.number * (len(mean) * _LOG_TWO_PI + log_det) + jnp.vdot(weighted, residuals)
     score = root_number * weighted[0]
-    return _Evidence(-deviance / 2, score, days.number * precision, weighted.T @ weighted)
+    return _Evidence(-deviance / 2, score, days.number * precision, cross_product(weighted))
 
 
 def _patchy(
@@ -127,7 +127,7 @@ def _patchy(
     else:
         weighted, information, log_dets = _solve_blocks(covariance, residuals, days)
     deviance = days.counted.sum() * _LOG_TWO_PI + log_dets + jnp.vdot(weighted, residuals)
-    return _Evidence(-deviance / 2, weighted.sum(axis=0), information, weighted.T @ weighted)
+    return _Evidence(-deviance / 2, weighted.sum(axis=0), information, cross_product(weighted))
 
 
 def _solve_blocks(matrix: Array, vectors: Array, days: PatchyDays) -> tuple[Array, Array, Array]:

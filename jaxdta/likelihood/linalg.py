@@ -1,9 +1,14 @@
 """Dense algebra on positive definite matrices."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Float
+
+# A matrix this small is not worth the compilation that halving it costs.
+_SMALL = 200
 
 
 def cholesky(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
@@ -15,18 +20,52 @@ def whitener(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
     return solve_triangular(cholesky(matrix), jnp.eye(len(matrix)), lower=True)
 
 
-@jax.custom_jvp
-def invert(matrix: Float[Array, "n n"]) -> tuple[Float[Array, "n n"], Float[Array, ""]]:
-    """The inverse and the log determinant."""
+def cross_product(rows: Float[Array, "row n"]) -> Float[Array, "n n"]:
+    """rowsᵀ rows. On the CPU a product is far slower if the transpose is folded into it."""
+    return jax.lax.optimization_barrier(rows.T) @ rows
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def invert(
+    matrix: Float[Array, "n n"], halvings: int = 0
+) -> tuple[Float[Array, "n n"], Float[Array, ""]]:
+    """The inverse and the log determinant.
+
+    Two `halvings` save half the time on a large matrix, but can lose a digit if near singular.
+    """
+    if halvings and len(matrix) > _SMALL:
+        root, inverse = _invert_by_halves(matrix, halvings)
+        return inverse, -2 * jnp.log(jnp.diag(root)).sum()
     factor = cholesky(matrix)
     return cho_solve((factor, True), jnp.eye(len(matrix))), 2 * jnp.log(jnp.diag(factor)).sum()
 
 
 @invert.defjvp
-def _invert_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, tuple]:
-    inverse, log_det = invert(*primals)
+def _invert_jvp(
+    halvings: int, primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[tuple, tuple]:
+    inverse, log_det = invert(primals[0], halvings)
     (change,) = tangents
     return (inverse, log_det), (-inverse @ change @ inverse, jnp.vdot(inverse, change))
+
+
+def _invert_by_halves(matrix: Array, halvings: int) -> tuple[Array, Array]:
+    """The upper triangular U with U Uᵀ = matrix⁻¹, and that inverse, mostly by matrix products.
+
+    Recursing on the factor, not the inverse, keeps the Schur complement accurate.
+    """
+    if not halvings or len(matrix) <= _SMALL:
+        white = whitener(matrix)
+        return white.T, cross_product(white)
+    half = len(matrix) // 2
+    top, top_inverse = _invert_by_halves(matrix[:half, :half], halvings - 1)
+    below = matrix[half:, :half] @ top
+    bottom, bottom_inverse = _invert_by_halves(matrix[half:, half:] - below @ below.T, halvings - 1)
+    corner = -(top @ below.T) @ bottom
+    between = corner @ bottom.T
+    root = jnp.block([[top, corner], [jnp.zeros_like(below), bottom]])
+    inverse = jnp.block([[top_inverse + corner @ corner.T, between], [between.T, bottom_inverse]])
+    return root, inverse
 
 
 def add_diagonal(matrix: Float[Array, "n n"], diagonal: Array | float) -> Float[Array, "n n"]:

@@ -8,10 +8,12 @@ from jaxdta.model.demand_laws import DemandLaw
 from jaxdta.model.padding import pad_like
 from jaxdta.model.sparse import (
     Mixture,
+    SharedBlocks,
     SparseRows,
     mixture,
     on_host,
     require_shape,
+    shared_blocks,
     sparse_rows,
     sum_by,
     take,
@@ -24,6 +26,7 @@ class LinkIndex(eqx.Module):
     """Routes as seen from some of the links. Routes that cross the same ones are merged."""
 
     merged: SparseRows
+    overlaps: SharedBlocks
     merged_row: Int[Array, " route"]
     pair: Int[Array, " route"]
     shares: Mixture
@@ -31,7 +34,7 @@ class LinkIndex(eqx.Module):
 
     def poisson_covariance(self, route_flow: Float[Array, " route"]) -> Float[Array, "link link"]:
         """A diag(route_flow) Aᵀ."""
-        return self.merged.gram(self._merge(route_flow))
+        return self.overlaps.gram(self._merge(route_flow))
 
     def mean(self, route_flow: Float[Array, " route"]) -> Float[Array, " link"]:
         return self.merged.weighted_sum(self._merge(route_flow))
@@ -53,7 +56,10 @@ def lay_out_links(routes: RouteSet, links: Int[np.ndarray, " link"] | None) -> L
     kept = np.sort(first)
     merged_row, pair = on_host(np.searchsorted(kept, first)[kind], routes.pair)
     shares = mixture(seen, routes.pair, routes.n_pairs)
-    return LinkIndex(sparse_rows(seen[kept], gram=True), merged_row, pair, shares, routes.n_pairs)
+    merged = seen[kept]
+    return LinkIndex(
+        sparse_rows(merged), shared_blocks(merged), merged_row, pair, shares, routes.n_pairs
+    )
 
 
 @eqx.filter_jit

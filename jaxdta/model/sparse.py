@@ -11,9 +11,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Num
 from scipy import sparse
 
-from jaxdta.network.route_set import entry_rows, grouping, n_columns, ranks
+from jaxdta.network.route_set import entry_rows, grouping, hash_rows, n_columns, ranks
 
 _TILE = 8
+# Narrow tiles recur more often, but a row then has more blocks to list.
+_SHARED_TILE = 4
 # Blocks scattered at a time: few enough for the CPU's cache, enough to amortise the loop.
 _CHUNK = 2048
 
@@ -72,23 +74,23 @@ class SparseRows(eqx.Module):
         """Mᵀ diag(weight) M."""
         if self.blocks is None or self.times is None:
             raise ValueError("These rows were laid out without the blocks that `gram` needs.")
-        n = self.n_columns
-        tile_weight = take(weight, self.row)
+        row = take(self.row, self.blocks[:, 0])
+        return _sum_blocks(self, self.blocks, take(weight, row) * self.times)
 
-        # Recomputing the indices is cheaper than storing them for the gradient.
-        @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
-        def add_blocks(half: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
-            (first, second), times = chunk[0].T, chunk[1]
-            left = take(self.value, first) * (take(tile_weight, first) * times / 2)[:, None]
-            cell = take(self.column, first)[:, :, None] * n + take(self.column, second)[:, None, :]
-            return add_at(half, cell, left[:, :, None] * take(self.value, second)[:, None, :]), None
 
-        size = min(_CHUNK, len(self.times))
-        short = -len(self.times) % size
-        blocks = jnp.pad(self.blocks, ((0, short), (0, 0))).reshape(-1, size, 2)
-        times = jnp.pad(self.times, (0, short)).reshape(-1, size)
-        half, _ = jax.lax.scan(add_blocks, jnp.zeros(n * n, weight.dtype), (blocks, times))
-        return half.reshape(n, n) + half.reshape(n, n).T
+class SharedBlocks(eqx.Module):
+    """A fixed matrix M, laid out for `gram` alone. A block that many rows use is scattered once."""
+
+    tiles: SparseRows
+    blocks: Int[Array, "block 2"]
+    use_row: Int[Array, " use"]
+    use_block: Int[Array, " use"]
+    use_times: Int[Array, " use"]
+
+    def gram(self, weight: Float[Array, " row"]) -> Float[Array, "column column"]:
+        """Mᵀ diag(weight) M."""
+        uses = take(weight, self.use_row) * self.use_times
+        return _sum_blocks(self.tiles, self.blocks, sum_by(uses, self.use_block, len(self.blocks)))
 
 
 class Mixture(eqx.Module):
@@ -111,6 +113,23 @@ def sparse_rows(matrix: sparse.csr_array, *, gram: bool = False) -> SparseRows:
     return _lay_out(matrix, gram)[0]
 
 
+def shared_blocks(matrix: sparse.csr_array) -> SharedBlocks:
+    """Lay out a matrix of small whole numbers whose rows overlap, on the host."""
+    rows, slots = _lay_out(matrix, gram=False, width=_SHARED_TILE)
+    row = np.asarray(rows.row)
+    starts = np.append(np.flatnonzero(slots % _SHARED_TILE == 0), len(slots))
+    shape = len(row), rows.n_columns
+    pieces = sparse.csr_array((matrix.data, matrix.indices, starts), shape=shape)
+    _, model, kind = np.unique(hash_rows(pieces), return_index=True, return_inverse=True)
+    uses, times = _tile_pairs(np.bincount(row))
+    first, second = kind[uses.T]
+    distinct, use_block = np.unique(first * len(model) + second, return_inverse=True)
+    blocks = np.stack(np.divmod(distinct, len(model)), axis=1)
+    tiles = jax.tree.map(lambda array: array[model], rows)
+    blocks, use_row, use_block = on_host(blocks, row[uses[:, 0]], use_block)
+    return SharedBlocks(tiles, blocks, use_row, use_block, times)
+
+
 def mixture(members: sparse.csr_array, group: Int[np.ndarray, " member"], n_groups: int) -> Mixture:
     """Lay out the sums of `members` by `group`, on the host."""
     union = grouping(group, n_groups) @ abs(members.copy())
@@ -127,21 +146,48 @@ def on_host(*arrays: np.ndarray, dtype: type = np.int32) -> list[Array]:
     return [array.astype(dtype, copy=False) for array in arrays]  # pyright: ignore[reportReturnType]
 
 
-def _lay_out(matrix: sparse.csr_array, gram: bool) -> tuple[SparseRows, Int[np.ndarray, " entry"]]:
+def _lay_out(
+    matrix: sparse.csr_array, gram: bool, width: int = _TILE
+) -> tuple[SparseRows, Int[np.ndarray, " entry"]]:
     lengths = np.diff(matrix.indptr)
-    n_tiles = -(-lengths // _TILE)
-    first_slot = (np.cumsum(n_tiles) - n_tiles) * _TILE
+    n_tiles = -(-lengths // width)
+    first_slot = (np.cumsum(n_tiles) - n_tiles) * width
     slots = np.arange(matrix.nnz, dtype=np.int32)
     slots += np.repeat((first_slot - matrix.indptr[:-1]).astype(np.int32), lengths)
     row = np.repeat(np.arange(len(lengths)), n_tiles)
-    column, value = np.zeros((len(row), _TILE), np.int32), np.zeros((len(row), _TILE), np.int8)
+    column, value = np.zeros((len(row), width), np.int32), np.zeros((len(row), width), np.int8)
     column.ravel()[slots], value.ravel()[slots] = matrix.indices, matrix.data
-    blocks = times = None
-    if gram:
-        partners = ranks(n_tiles) + 1
-        first, back = np.repeat(np.arange(len(row)), partners), ranks(partners)
-        (blocks,) = on_host(np.stack([first, first - back], axis=1))
-        (times,) = on_host(np.where(back, 2, 1), dtype=np.int8)
+    blocks, times = _tile_pairs(n_tiles) if gram else (None, None)
     row, column = on_host(row, column)
     (value,) = on_host(value, dtype=np.int8)
     return SparseRows(row, column, value, blocks, times, n_columns(matrix)), slots
+
+
+def _tile_pairs(n_tiles: Int[np.ndarray, " row"]) -> list[Array]:
+    """Each two tiles of a row, and how many times the pair counts in a symmetric matrix."""
+    partners = ranks(n_tiles) + 1
+    first, back = np.repeat(np.arange(len(partners)), partners), ranks(partners)
+    blocks = on_host(np.stack([first, first - back], axis=1))
+    return blocks + on_host(np.where(back, 2, 1), dtype=np.int8)
+
+
+def _sum_blocks(
+    tiles: SparseRows, blocks: Int[Array, "block 2"], weight: Float[Array, " block"]
+) -> Float[Array, "column column"]:
+    """The symmetric part of a weighted sum of outer products of tiles."""
+    n, column, value = tiles.n_columns, tiles.column, tiles.value
+
+    # Recomputing the indices is cheaper than storing them for the gradient.
+    @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
+    def add_blocks(half: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
+        (first, second), weight = chunk[0].T, chunk[1]
+        left = take(value, first) * (weight / 2)[:, None]
+        cell = take(column, first)[:, :, None] * n + take(column, second)[:, None, :]
+        return add_at(half, cell, left[:, :, None] * take(value, second)[:, None, :]), None
+
+    size = min(_CHUNK, len(weight))
+    short = -len(weight) % size
+    blocks = jnp.pad(blocks, ((0, short), (0, 0))).reshape(-1, size, 2)
+    weight = jnp.pad(weight, (0, short)).reshape(-1, size)
+    half, _ = jax.lax.scan(add_blocks, jnp.zeros(n * n, weight.dtype), (blocks, weight))
+    return half.reshape(n, n) + half.reshape(n, n).T
