@@ -17,6 +17,7 @@ from .network.values import Counts, Demand, Network, Routes
 from .workflows.assign import Assignment, assign
 from .workflows.fit import Fit, fit
 from .workflows.simulate import Simulation, simulate
+from .workflows.validate import Validation, validate
 
 __all__ = [
     "BPR",
@@ -43,6 +44,7 @@ __all__ = [
     "RouteSet",
     "Routes",
     "Simulation",
+    "Validation",
     "arrange_days",
     "assign",
     "bpr",
@@ -64,4 +66,5 @@ __all__ = [
     "sample_route_flows",
     "shortest_routes",
     "simulate",
+    "validate",
 ]

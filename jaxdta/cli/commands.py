@@ -6,8 +6,14 @@ from typing import Annotated
 import typer
 
 import jaxdta
-from jaxdta.cli.console import describe_assignment, describe_fit, describe_simulation, run
-from jaxdta.workflows.options import Choice, Law, Likelihood, Method, Model
+from jaxdta.cli.console import (
+    describe_assignment,
+    describe_fit,
+    describe_simulation,
+    describe_validation,
+    run,
+)
+from jaxdta.workflows.options import Choice, HoldOut, Law, Likelihood, Method, Model
 
 app = typer.Typer(
     help="Calibrate traffic assignment models from link counts, with error bars.",
@@ -20,6 +26,7 @@ app = typer.Typer(
 NetworkFile = Annotated[Path | None, typer.Option(help="Links, as CSV or TNTP.")]
 RoutesFile = Annotated[Path | None, typer.Option(help="Routes as CSV; generated if left out.")]
 DemandFile = Annotated[Path, typer.Option(help="The trip matrix, as CSV or TNTP.")]
+CountsFile = Annotated[Path, typer.Option(help="Link counts as CSV, for one day or many.")]
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 ModelOption = Annotated[Model, typer.Option(help="robust allows for errors in costs and counts.")]
 LawOption = Annotated[Law, typer.Option(help="How demand varies from day to day.")]
@@ -36,6 +43,16 @@ Hours = Annotated[float, typer.Option(help="Hours that the trips cover; capaciti
 CloseZones = Annotated[
     bool, typer.Option("--close-zones", help="Generate no route through a zone's node.")
 ]
+MethodOption = Annotated[
+    Method, typer.Option(help="mle has no prior; gls and moments are least squares.")
+]
+Covariate = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--covariate", metavar="COLUMN", help="A column of the counts that sets a day's level."
+    ),
+]
+MaxRounds = Annotated[int, typer.Option(help="Give up after this many rounds.")]
 Seed = Annotated[int, typer.Option(help="Seed for all that is random.")]
 
 
@@ -45,22 +62,52 @@ def fit(
     network: NetworkFile = None,
     routes: RoutesFile = None,
     demand: DemandFile,
-    counts: Annotated[Path, typer.Option(help="Link counts as CSV, for one day or many.")],
+    counts: CountsFile,
     out: Out,
     model: ModelOption = "robust",
-    method: Annotated[Method, typer.Option(help="mle is the plain model with no prior.")] = "map",
+    method: MethodOption = "map",
     likelihood: Annotated[Likelihood, typer.Option(help="The law of the counts.")] = "auto",
     demand_law: LawOption = "poisson",
     fix: Fix = None,
+    covariates: Covariate = None,
     choice: ChoiceOption = "logit",
     weight: Weight = None,
     hours: Hours = 1.0,
     close_zones: CloseZones = False,
-    max_rounds: Annotated[int, typer.Option(help="Give up after this many rounds.")] = 60,
+    max_rounds: MaxRounds = 60,
     seed: Seed = 0,
 ) -> None:
     """Calibrate a prior matrix to counts, with 95% intervals."""
     run(lambda: jaxdta.fit, describe_fit, locals())
+
+
+@app.command()
+def validate(
+    *,
+    network: NetworkFile = None,
+    routes: RoutesFile = None,
+    demand: DemandFile,
+    counts: CountsFile,
+    out: Out,
+    folds: Annotated[int, typer.Option(help="How many parts to cut the counts into.")] = 5,
+    hold_out: Annotated[HoldOut, typer.Option(help="Hold out links, or later days.")] = "links",
+    groups: Annotated[
+        Path | None, typer.Option(help="CSV of link_id and group: links held out together.")
+    ] = None,
+    model: ModelOption = "robust",
+    method: MethodOption = "map",
+    demand_law: LawOption = "poisson",
+    fix: Fix = None,
+    covariates: Covariate = None,
+    choice: ChoiceOption = "logit",
+    weight: Weight = None,
+    hours: Hours = 1.0,
+    close_zones: CloseZones = False,
+    max_rounds: MaxRounds = 60,
+    seed: Seed = 0,
+) -> None:
+    """Score a fit on counts that it has not seen, beside the prior and GLS."""
+    run(lambda: jaxdta.validate, describe_validation, locals())
 
 
 @app.command()

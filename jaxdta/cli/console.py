@@ -14,7 +14,7 @@ import typer
 from jaxdta.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxdta import Assignment, Fit, Simulation
+    from jaxdta import Assignment, Fit, Simulation, Validation
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
 # A run that ends sooner than this shows no progress.
@@ -90,7 +90,20 @@ def describe_fit(result: Fit) -> Iterator[str]:
         interval = f"{row['lower']:.3g} to {row['upper']:.3g}"
         yield f"theta{period}: {row['estimate']:.3g} (95%: {interval})"
     yield f"GEH below 5 on {summary['geh_below_5']:.0%} of counted links"
+    left_out = summary["error_left_out"]
+    yield f"Error on counted links: {summary['error_in_sample']:.1f}% as fitted" + (
+        "" if left_out is None else f", {left_out:.1f}% with each left out"
+    )
     yield f"Log-likelihood: {summary['log_likelihood']:,.2f}"
+
+
+def describe_validation(result: Validation) -> Iterator[str]:
+    yield f"{_outcome(result.summary)}: {result.summary['options']['hold_out']} held out"
+    for row in result.scores.to_dict("records"):
+        yield (
+            f"{row['method']:>5}: error {row['error']:.1f}%, GEH below 5 on "
+            f"{row['geh_below_5']:.0%}, 95% intervals cover {row['coverage']:.0%}"
+        )
 
 
 def describe_assignment(result: Assignment) -> Iterator[str]:

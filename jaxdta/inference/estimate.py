@@ -7,9 +7,10 @@ import equinox as eqx
 import jax
 import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from jaxdta.inference.laplace import Variances, laplace
+from jaxdta.inference.insight import Insight, insight
+from jaxdta.inference.laplace import Variances, laplace, link_space
 from jaxdta.inference.optimiser import Descent
 from jaxdta.inference.posterior import Posterior, descend
 from jaxdta.inference.priors import THETA_LIMIT
@@ -28,13 +29,17 @@ _RUNAWAY = math.log(1e6)
 class Estimate:
     """Host copies of the mode and its variances. `sound` is false if any could not be computed.
 
-    `theta_interval` is on the scale of the theta effect.
+    `prior_variance` is that of a pair's total effect. `informative` lists the links whose counts
+    were used. `theta_interval` is on the scale of the theta effect.
     """
 
     effects: Effects
     demand: Float[np.ndarray, " pair"]
     flow: Float[np.ndarray, " link"]
     variances: Variances
+    prior_variance: Float[np.ndarray, " pair"]
+    insight: Insight
+    informative: Int[np.ndarray, " counted"]
     theta_interval: tuple[float, float]
     log_likelihood: float
     sound: bool
@@ -48,7 +53,8 @@ def estimate(
 ) -> Estimate:
     effects = progress.effects
     state = settle(problem, effects, progress.flow)
-    demand, log_likelihood, variances = jax.device_get(_at_mode(problem, posterior, effects, state))
+    at_mode = _at_mode(problem, posterior, effects, state)
+    demand, log_likelihood, variances, insights = jax.device_get(at_mode)
     failed = any(np.isnan(variance).any() for variance in variances)
     variances = jax.tree.map(lambda part: np.where(np.isnan(part), np.inf, part), variances)
 
@@ -63,6 +69,11 @@ def estimate(
         demand=demand,
         flow=np.asarray(state.flow),
         variances=variances,
+        prior_variance=jax.device_get(problem.pairs).total_variance(
+            jax.device_get(posterior.expected_variances)
+        ),
+        insight=insights,
+        informative=np.asarray(problem.counted),
         theta_interval=(lower, upper),
         log_likelihood=float(log_likelihood),
         sound=bool(state.converged) and math.isfinite(log_likelihood) and not failed,
@@ -72,10 +83,12 @@ def estimate(
 @eqx.filter_jit
 def _at_mode(
     problem: Problem, posterior: Posterior, effects: Effects, state: Equilibrium
-) -> tuple[Array, Array, Variances]:
+) -> tuple[Array, Array, Variances, Insight]:
     log_likelihood = posterior.noise.log_likelihood(problem, effects, state)
-    variances = laplace(problem, posterior, effects, state)
-    return problem.pairs.demand(effects), log_likelihood, variances
+    space = link_space(problem, posterior, effects, state.flow)
+    variances = laplace(problem, posterior, space, effects, state)
+    insights = insight(problem, posterior, space, effects, state.flow)
+    return problem.pairs.demand(effects), log_likelihood, variances, insights
 
 
 def _profile_from_zero(

@@ -16,7 +16,10 @@ Terms = dict[str, Float[Array, "counted *other"]]
 
 
 class Linearised(eqx.Module):
-    """`centre` is the counted links' flow with every effect at its prior mean."""
+    """`centre` is the counted links' flow with every effect at its prior mean.
+
+    `of_flow` is the part of a day's covariance that has no spread to learn.
+    """
 
     centre: Float[Array, " counted"]
     by_effect: Effects
@@ -69,15 +72,19 @@ def linearise(
         "count_noise": lambda: level,
         "count_sd": lambda: count**2,
         "day_sd": lambda: jnp.outer(count, count),
-        "demand_noise": lambda: shares.gram(jacobian.demand),
-        "demand_sd": lambda: shares.gram(jacobian.demand**2),
+        "demand_noise": lambda: shares.gram(jacobian.slope),
+        "demand_sd": lambda: shares.gram(jacobian.slope**2),
     }
+    if problem.sample is not None:
+        always = problem.sample.weighting
+    else:
+        always = of_flow if assumptions.uses_covariance else jnp.diag(problem.least_variance)
     present = {*assumptions.learned, *assumptions.given}
     floor = jnp.full_like(count, count.mean() ** 2)
     return jacobian, Linearised(
         centre=flow - jacobian.forward(_moved(assumptions, effects)),
         by_effect=jacobian.covariances(),
-        of_flow=of_flow if assumptions.uses_covariance else jnp.diag(problem.least_variance),
+        of_flow=always,
         daily={name: term() for name, term in daily.items() if name in present},
         lasting={"link_error_sd": level**2, "link_error_floor": floor},
     )

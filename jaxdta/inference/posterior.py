@@ -1,69 +1,24 @@
 """The posterior of the effects for given spreads, and its Gauss-Newton metric."""
 
 import math
-from abc import abstractmethod
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
 from jaxdta.inference.linearised import Linearised
+from jaxdta.inference.noise import FlowNoise, HeldNoise, Noise, Scatter
 from jaxdta.inference.optimiser import Descent, minimise
 from jaxdta.inference.priors import THETA_LIMIT, Assumptions, off_centre
 from jaxdta.inference.problem import Effects, Problem
 from jaxdta.inference.sensitivity import Sensitivity, total_covariance
 from jaxdta.inference.spreads import Spreads
-from jaxdta.likelihood.gaussian import gaussian_log_likelihood, pool_days
+from jaxdta.likelihood.gaussian import pool_days
 from jaxdta.likelihood.linalg import add_diagonal, cholesky, invert
 from jaxdta.model.equilibrium import Equilibrium
-
-
-class Noise(eqx.Module):
-    """What separates counts from flows, held during a round.
-
-    `of_mean` is the covariance of `mean`, the pooled counts, about the mean flows.
-    """
-
-    mean: Float[Array, " counted"]
-    of_mean: Float[Array, "counted counted"]
-
-    @abstractmethod
-    def log_likelihood(
-        self, problem: Problem, effects: Effects, state: Equilibrium
-    ) -> Float[Array, ""]:
-        """The log density of the counts, with the lasting errors integrated out."""
-
-
-class HeldNoise(Noise):
-    """The whole covariance is held, so only the mean flows matter."""
-
-    factor: Float[Array, "counted counted"]
-    peak: Float[Array, ""]
-
-    def log_likelihood(
-        self, problem: Problem, effects: Effects, state: Equilibrium
-    ) -> Float[Array, ""]:
-        residual = self.mean - state.flow[problem.counted]
-        return self.peak - jnp.sum(solve_triangular(self.factor, residual, lower=True) ** 2) / 2
-
-
-class FlowNoise(Noise):
-    """The flows' covariance follows the effects. `daily` and `lasting` come on top of it."""
-
-    daily: Float[Array, "counted counted"]
-    lasting: Float[Array, " counted"] | None
-    day_precision: Float[Array, "counted counted"]
-
-    def log_likelihood(
-        self, problem: Problem, effects: Effects, state: Equilibrium
-    ) -> Float[Array, ""]:
-        covariance = problem.flow_covariance(effects, state.probability) + self.daily
-        lasting = None if self.lasting is None else jnp.diag(self.lasting)
-        flow = state.flow[problem.counted]
-        return gaussian_log_likelihood(flow, covariance, problem.days, lasting)
 
 
 class Metric(eqx.Module):
@@ -132,11 +87,15 @@ def posterior(
     }
     expected = assumptions.effect_variances(assumptions.variances(raised))
     covariance = total_covariance(linear.by_effect, prior)
+    scatter = None
     if assumptions.uses_covariance:
-        # The diagonal of the covariance's Fisher information acts like a tighter prior.
         number = problem.days.number
-        day_precision, _ = invert(pooled.covariance * jnp.sqrt(jnp.outer(number, number)))
-        by_cell, by_dispersion = leverage(problem, effects, state, day_precision)
+        precision, _ = invert(pooled.covariance * jnp.sqrt(jnp.outer(number, number)))
+        # A day is spent on the mean wherever that is not tied to the covariance.
+        spent = assumptions.robust or problem.sample is not None
+        scatter = Scatter(precision, jnp.maximum(problem.days.overlap - spent, 0))
+        # The diagonal of the covariance's Fisher information acts like a tighter prior.
+        by_cell, by_dispersion = leverage(problem, effects, state, precision)
         half_days = number.mean() / 2
         damped = prior._replace(
             cell=prior.cell / (1 + prior.cell * half_days * by_cell**2),
@@ -145,18 +104,14 @@ def posterior(
         )
         covariance = total_covariance(linear.by_effect, prior._replace(cell=jnp.zeros(())))
         covariance += jacobian.cell_covariance(damped.cell)
-        noise = FlowNoise(pooled.mean, of_mean, daily, lasting, day_precision)
+    if scatter is not None and problem.sample is None:
+        noise = FlowNoise(pooled.mean, of_mean, scatter, daily, lasting)
     else:
         factor = cholesky(of_mean)
         peak = pooled.remainder - jnp.log(math.sqrt(2 * math.pi) * jnp.diag(factor)).sum()
-        noise = HeldNoise(pooled.mean, of_mean, factor, peak)
-    return Posterior(
-        assumptions,
-        prior,
-        expected,
-        noise,
-        Metric(jacobian, damped, cholesky(covariance + of_mean)),
-    )
+        noise = HeldNoise(pooled.mean, of_mean, scatter, factor, peak)
+    metric = Metric(jacobian, damped, cholesky(covariance + of_mean))
+    return Posterior(assumptions, prior, expected, noise, metric)
 
 
 @eqx.filter_jit
@@ -182,7 +137,7 @@ def descend(
     def objective(point: Effects, flow: Array) -> tuple[Array, Array]:
         effects = actual(point)
         state = problem.settle(effects, flow, precise)
-        value = -noise.log_likelihood(problem, effects, state)
+        value = noise.misfit(problem, effects, state)
         if not assumptions.flat:
             for moved, variance in zip(off_centre(point), prior, strict=True):
                 value += jnp.sum(moved**2) / (2 * jnp.where(variance > 0, variance, jnp.inf))

@@ -14,7 +14,9 @@ THETA_CENTRE = math.log1p(10.0)
 # Past this, flows are those of user equilibrium for any practical purpose.
 THETA_LIMIT = math.log1p(500.0)
 DISPERSION_CENTRE = math.log(0.05)
-PRIOR_SD = {"scale": 1.0, "theta": 1.5, "dispersion": 2.0}
+# A noisy prior exaggerates: its largest cells are too large, and its smallest too small. The
+# exponent allows for that, and for the opposite in a prior that is too smooth.
+PRIOR_SD = {"scale": 1.0, "theta": 1.5, "dispersion": 2.0, "exponent": 0.12}
 
 
 class Spread(NamedTuple):
@@ -28,7 +30,7 @@ class Spread(NamedTuple):
 DEMAND_SPREADS = {
     "origin_sd": Spread(0.15, 1.0, 0.15),
     "destination_sd": Spread(0.15, 1.0, 0.15),
-    "cell_sd": Spread(0.45, 0.6, 0.45),
+    "cell_sd": Spread(0.4, 0.45, 0.4),
 }
 COST_SPREADS = {"cost_sd": Spread(0.05, 1.5, 0.1)}
 # These start wide, so that early rounds do not bend the matrix to fit routes that are still wrong.
@@ -55,24 +57,17 @@ class Assumptions(eqx.Module):
     """Which model is fitted.
 
     `learned` names the spreads to learn and `given` holds the others that are in the model.
-    `free` names those of scale, theta and dispersion that are estimated. With `flat` there is no
-    prior, and each cell is free if "cell" is in `free`.
+    `free` names the scalar effects that are estimated. With `flat` there is no
+    prior, and each cell is free if "cell" is in `free`. `uses_covariance` says whether the counts'
+    covariance informs the effects: with one count a link it looks just like the lasting errors.
     """
 
     robust: bool = eqx.field(static=True)
     flat: bool = eqx.field(static=True)
-    repeated: bool = eqx.field(static=True)
+    uses_covariance: bool = eqx.field(static=True)
     free: frozenset[str] = eqx.field(static=True)
     learned: tuple[str, ...] = eqx.field(static=True)
     given: Scalars
-
-    @property
-    def uses_covariance(self) -> bool:
-        """Whether the counts' covariance informs the effects.
-
-        With one count a link, the robust model cannot tell it from the lasting errors.
-        """
-        return self.repeated or not self.robust
 
     def variances(self, log_spreads: Scalars) -> Scalars:
         """The variance of every term in the model."""

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxdta.likelihood.days import Days
 from jaxdta.likelihood.linalg import add_diagonal
+from jaxdta.likelihood.sample import Sample
 from jaxdta.model.choice import Logit
 from jaxdta.model.costs import GeneralisedCost, LinkCost
 from jaxdta.model.demand_laws import DemandLaw, NegativeBinomial
@@ -16,11 +18,15 @@ from jaxdta.model.moments import LinkIndex, link_moments
 from jaxdta.model.route_index import RouteIndex
 from jaxdta.model.sparse import Mixture, take
 
+# A linear demand bends away from zero over about a thirtieth of its prior.
+_SHARPNESS = 30.0
+
 
 class Effects(NamedTuple):
     """The unknowns, on log scales.
 
-    log demand = log prior + scale + origin + destination + cell. `cost` is added to each link's
+    log demand = log prior + scale + origin + destination + cell + exponent × tilt, where a pair's
+    tilt is how far its log prior is above what its zones suggest. `cost` is added to each link's
     log cost. `theta` is log(1 + theta × mean trip cost), which reaches theta = 0. `dispersion` is
     the log of the negative binomial's.
     """
@@ -32,29 +38,50 @@ class Effects(NamedTuple):
     cost: Float[Array, " link"]
     theta: Float[Array, ""]
     dispersion: Float[Array, ""]
+    exponent: Float[Array, ""]
 
 
 class Pairs(eqx.Module):
-    """The prior demand, with each pair's zones as positions."""
+    """The prior demand, with each pair's zones as positions.
+
+    If `linear`, as in least squares, the effects are relative changes and not changes in the log.
+    """
 
     prior: Float[Array, " pair"]
+    tilt: Float[Array, " pair"]
     origin: Int[Array, " pair"]
     destination: Int[Array, " pair"]
     n_origins: int = eqx.field(static=True)
     n_destinations: int = eqx.field(static=True)
+    linear: bool = eqx.field(static=True, default=False)
 
     def total(self, effects: Effects) -> Float[Array, " pair"]:
         """The sum of the effects on each pair."""
         zones = take(effects.origin, self.origin) + take(effects.destination, self.destination)
-        return effects.scale + zones + effects.cell
+        return effects.scale + zones + effects.cell + effects.exponent * self.tilt
+
+    def total_variance(self, variances: Effects) -> Float[Array, " pair"]:
+        """The variance of that sum, given one variance for each kind of effect."""
+        alike = variances.scale + variances.origin + variances.destination + variances.cell
+        return alike + variances.exponent * self.tilt**2
 
     def spread_out(self, values: Effects, n_links: int) -> Effects:
         """Repeat one value for each kind of effect over all effects of that kind."""
-        shapes = (), self.n_origins, self.n_destinations, len(self.prior), n_links, (), ()
+        shapes = (), self.n_origins, self.n_destinations, len(self.prior), n_links, (), (), ()
         return Effects(*map(jnp.broadcast_to, values, shapes))
 
     def demand(self, effects: Effects) -> Float[Array, " pair"]:
-        return self.prior * jnp.exp(self.total(effects))
+        return self._demand(self.total(effects))
+
+    def slope(self, effects: Effects) -> Float[Array, " pair"]:
+        """The derivative of each pair's demand by its total effect."""
+        total = self.total(effects)
+        return jax.jvp(self._demand, (total,), (jnp.ones_like(total),))[1]
+
+    def _demand(self, total: Float[Array, " pair"]) -> Float[Array, " pair"]:
+        if self.linear:
+            return self.prior * jax.nn.softplus(_SHARPNESS * (1 + total)) / _SHARPNESS
+        return self.prior * jnp.exp(total)
 
 
 class Indices(NamedTuple):
@@ -67,7 +94,10 @@ class Indices(NamedTuple):
 
 
 class Problem(eqx.Module):
-    """A model and its counts, on a fixed route set. `choice` and `law` lend their form only."""
+    """A model and its counts, on a fixed route set. `choice` and `law` lend their form only.
+
+    Only the least squares methods have a `sample`.
+    """
 
     indices: Indices
     pairs: Pairs
@@ -79,6 +109,7 @@ class Problem(eqx.Module):
     counted: Int[Array, " counted"]
     days: Days
     least_variance: Float[Array, " counted"]
+    sample: Sample | None = None
 
     def theta(self, effects: Effects) -> Float[Array, ""]:
         return jnp.expm1(jnp.where(effects.theta >= 0, effects.theta, 0)) / self.trip_cost

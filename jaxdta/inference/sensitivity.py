@@ -7,7 +7,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.problem import Effects, Pairs, Problem
-from jaxdta.likelihood.linalg import add_diagonal, cholesky
+from jaxdta.likelihood.linalg import add_diagonal, cholesky, cross_product
 from jaxdta.model.sparse import SparseRows, sum_by
 
 
@@ -15,6 +15,7 @@ class Sensitivity(eqx.Module):
     """The Jacobian J of some links' flows in the effects.
 
     `to_loading` is those rows of (I + theta Ψ D)⁻¹, and `shares` holds each pair's use of links.
+    `slope` is the derivative of each pair's demand by its effects.
 
     Cost effects move flows in proportion to theta^`elasticity`. So theta is varied with the cost
     effects shrinking by that power, which keeps their pull. Otherwise a joint mode would raise
@@ -26,22 +27,26 @@ class Sensitivity(eqx.Module):
     to_theta: Float[Array, " chosen"]
     elasticity: Float[Array, ""]
     shares: SparseRows
-    demand: Float[Array, " pair"]
+    slope: Float[Array, " pair"]
     pairs: Pairs
 
     def restricted(self, rows: Int[Array, " row"]) -> "Sensitivity":
         parts = self.to_loading[rows], self.to_cost[rows], self.to_theta[rows]
-        return Sensitivity(*parts, self.elasticity, self.shares, self.demand, self.pairs)
+        return Sensitivity(*parts, self.elasticity, self.shares, self.slope, self.pairs)
+
+    def to_demand(self, total: Float[Array, " #pair"] | float) -> Float[Array, " chosen"]:
+        """The change in the flows when the pairs' total effects change by `total`."""
+        return self.to_loading @ self.shares.weighted_sum(self.slope * total)
 
     def forward(self, change: Effects) -> Float[Array, " chosen"]:
         """J @ change."""
-        loading = self.shares.weighted_sum(self.demand * self.pairs.total(change))
-        return self.to_loading @ loading + self.to_cost @ change.cost + self.to_theta * change.theta
+        by_choice = self.to_cost @ change.cost + self.to_theta * change.theta
+        return self.to_demand(self.pairs.total(change)) + by_choice
 
     def backward(self, weight: Float[Array, " chosen"]) -> Effects:
         """Jᵀ @ weight."""
         pairs = self.pairs
-        cell = self.demand * self.shares.dot(weight @ self.to_loading, len(self.demand))
+        cell = self.slope * self.shares.dot(weight @ self.to_loading, len(self.slope))
         return Effects(
             scale=cell.sum(),
             origin=sum_by(cell, pairs.origin, pairs.n_origins),
@@ -50,31 +55,33 @@ class Sensitivity(eqx.Module):
             cost=weight @ self.to_cost,
             theta=weight @ self.to_theta,
             dispersion=jnp.zeros(()),
+            exponent=cell @ pairs.tilt,
         )
 
     def cell_covariance(self, variance: Float[Array, " #pair"]) -> Float[Array, "chosen chosen"]:
         """The covariance of the flows if the cell effects alone vary, with this variance."""
-        return self.to_loading @ self.shares.gram(variance * self.demand**2) @ self.to_loading.T
+        return self.to_loading @ self.shares.gram(variance * self.slope**2) @ self.to_loading.T
 
     def covariances(self) -> Effects:
         """For each kind of effect, the covariance of the flows if it alone has variance 1."""
         pairs = self.pairs
         by_origin, by_destination = (
-            self.shares.grouped_sum(self.demand, zone, size) @ self.to_loading.T
+            self.shares.grouped_sum(self.slope, zone, size) @ self.to_loading.T
             for zone, size in [
                 (pairs.origin, pairs.n_origins),
                 (pairs.destination, pairs.n_destinations),
             ]
         )
-        by_scale = by_origin.sum(axis=0)
+        by_scale, by_exponent = by_origin.sum(axis=0), self.to_demand(pairs.tilt)
         return Effects(
             scale=jnp.outer(by_scale, by_scale),
-            origin=by_origin.T @ by_origin,
-            destination=by_destination.T @ by_destination,
+            origin=cross_product(by_origin),
+            destination=cross_product(by_destination),
             cell=self.cell_covariance(jnp.ones(())),
             cost=self.to_cost @ self.to_cost.T,
             theta=jnp.outer(self.to_theta, self.to_theta),
             dispersion=jnp.zeros(()),
+            exponent=jnp.outer(by_exponent, by_exponent),
         )
 
 
@@ -99,8 +106,7 @@ def sensitivity(
     cost_function, theta = problem.link_cost(effects), problem.theta(effects)
     cost, root_slope = cost_function(flow), jnp.sqrt(cost_function.slope(flow))
     probability, _ = problem.route_choice(effects).choose(options, cost)
-    demand = problem.pairs.demand(effects)
-    set_demand = indices.routes.set_demand(demand)
+    set_demand = indices.routes.set_demand(problem.pairs.demand(effects))
 
     # Ψ, the covariance of link flows that route choice alone causes.
     detour_flow = sum_by(options.of_set(set_demand) * probability, options.detour, len(options))
@@ -132,6 +138,6 @@ def sensitivity(
         to_theta=to_utility @ per_theta,
         elasticity=elasticity,
         shares=indices.pair_shares.rows(indices.routes.of_route(probability)),
-        demand=demand,
+        slope=problem.pairs.slope(effects),
         pairs=problem.pairs,
     )

@@ -2,6 +2,7 @@
 
 from jaxdta.io.counts import read_counts
 from jaxdta.io.demand import read_demand
+from jaxdta.io.groups import read_groups
 from jaxdta.io.links import read_network
 from jaxdta.io.results import check_destination, write_results
 from jaxdta.io.routes import read_routes
@@ -10,6 +11,7 @@ __all__ = [
     "check_destination",
     "read_counts",
     "read_demand",
+    "read_groups",
     "read_network",
     "read_routes",
     "write_results",

@@ -1,5 +1,6 @@
 """Read link counts, long or wide."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from unicodedata import normalize
 
@@ -23,11 +24,15 @@ _SYNONYMS = {"datetime": "date", "timestamp": "date", "hour": "period", "time": 
 _Entries = tuple[Int[np.ndarray, " cell"], Int[np.ndarray, " cell"], Float[np.ndarray, " cell"]]
 
 
-def read_counts(path: str | Path, network: Network) -> list[Counts]:
-    """Read one `Counts` a period, with its rows in order of series and then of day."""
-    table = parse_table(path, read_text(path), _WHERE + _WHEN, ("count",))
+def read_counts(path: str | Path, network: Network, covariates: Sequence[str] = ()) -> list[Counts]:
+    """Read one `Counts` a period, with its rows in order of series and then of day.
+
+    `covariates` names further columns that describe the day.
+    """
+    table = parse_table(path, read_text(path), _WHERE + _WHEN, ("count", *covariates))
+    table.require(*covariates)
     long = any(name in table for name in (*_WHERE, "count"))
-    rows, links, values = (_long if long else _wide)(table, network)
+    rows, links, values = _long(table, network) if long else _wide(table, network, covariates)
     with table.located(table.lines[rows]):
         seen = ~np.isnan(as_counts(values, values.shape))
     if not seen.any():
@@ -47,6 +52,7 @@ def read_counts(path: str | Path, network: Network) -> list[Counts]:
             *table.lines[rows[both]].tolist(),
         )
 
+    described = {name: _covariate(table, name) for name in covariates}
     found = []
     order = np.argsort(period, kind="stable")
     for at, own in enumerate(np.split(order, np.cumsum(np.bincount(period))[:-1])):
@@ -63,7 +69,11 @@ def read_counts(path: str | Path, network: Network) -> list[Counts]:
             grid = np.full((len(moments), len(counted)), np.nan)
             grid[row, column] = values[kept]
             runs = None if series is None else series[moments // len(days)]
-            found.append(Counts(counted, grid, days[moments % len(days)], runs, label))
+            by_day = {
+                name: _by_day(table, name, cells, rows[kept], row)
+                for name, cells in described.items()
+            }
+            found.append(Counts(counted, grid, days[moments % len(days)], runs, label, by_day))
     return found
 
 
@@ -73,14 +83,18 @@ def _long(table: Table, network: Network) -> _Entries:
     dated = "date" in table or "day" in table
     table.warn_misspelt(_WHEN[2:] if dated else _WHEN, _SYNONYMS)
     with table.located():
-        links = _by_nodes(table, network) if by_nodes else _by_id(table.filled("link_id"), network)
+        links = (
+            _by_nodes(table, network)
+            if by_nodes
+            else link_positions(table.filled("link_id"), network)
+        )
         if not by_nodes:
             _check_nodes(table, network, links)
     return np.arange(len(links)), links, table.numbers("count")
 
 
-def _wide(table: Table, network: Network) -> _Entries:
-    columns = [at for at, name in enumerate(table.names) if name not in _WHEN]
+def _wide(table: Table, network: Network, covariates: Sequence[str]) -> _Entries:
+    columns = [at for at, name in enumerate(table.names) if name not in (*_WHEN, *covariates)]
     ids = np.array(table.header, dtype=object)[columns]
     if not set(ids) & set(network.link_ids.tolist()):
         raise table.header_error(
@@ -89,12 +103,14 @@ def _wide(table: Table, network: Network) -> _Entries:
         )
     with table.located(np.full(len(ids), table.header_line)):
         refuse(ids == "", "a column has no name. Name it date, or by its link's id.")
-        links = _by_id(ids, network)
+        links = link_positions(ids, network)
     values = table.parse(table.cells[:, columns], "count")
     return np.arange(len(values)).repeat(len(links)), np.tile(links, len(values)), values.ravel()
 
 
-def _by_id(ids: Shaped[np.ndarray, " entry"], network: Network) -> Int[np.ndarray, " entry"]:
+def link_positions(
+    ids: Shaped[np.ndarray, " entry"], network: Network
+) -> Int[np.ndarray, " entry"]:
     codes, distinct = pd.factorize(ids)
     links = pd.Index(network.link_ids).get_indexer(pd.Index(distinct))[codes]
     if network.from_node is None:
@@ -148,6 +164,28 @@ def _days(
     if groups is not None:
         day = pd.Series(day).groupby(groups).cumcount().to_numpy()
     return day, np.arange(1, day.max() + 2).astype(str)
+
+
+def _covariate(table: Table, name: str) -> Shaped[np.ndarray, " row"]:
+    """A column as numbers if it holds numbers, and otherwise as labels."""
+    labels = table.filled(name)
+    numeric = pd.Series(pd.unique(labels)).str.fullmatch(r"[\d.,+-]*\d").all()
+    return table.numbers(name) if numeric else labels
+
+
+def _by_day(
+    table: Table,
+    name: str,
+    cells: Shaped[np.ndarray, " row"],
+    rows: Int[np.ndarray, " cell"],
+    day: Int[np.ndarray, " cell"],
+) -> Shaped[np.ndarray, " day"]:
+    first = rows[np.unique(day, return_index=True)[1]]
+    if (differs := cells[rows] != cells[first[day]]).any():
+        at = differs.argmax()
+        problem = f"{name} differs within one day. A covariate has one value a day."
+        raise row_error(table.path, problem, *table.lines[[first[day[at]], rows[at]]].tolist())
+    return cells[first]
 
 
 def _groups(table: Table, name: str) -> tuple[Int[np.ndarray, " row"], np.ndarray | None]:

@@ -82,7 +82,9 @@ def _patchy(
     lists_missing: bool,
 ) -> PatchyDays:
     wanted = counted ^ lists_missing
-    listed = np.argsort(~wanted, axis=1, kind="stable")[:, : wanted.sum(axis=1).max()]
+    # Rounded up, so that counts with similar gaps share their compiled code.
+    width = -(-wanted.sum(axis=1).max() // 8) * 8
+    listed = np.argsort(~wanted, axis=1, kind="stable")[:, :width]
     real = np.take_along_axis(wanted, listed, axis=1)
     arrays = jax.device_put((values, counted, listed.astype(np.int32), real))
     return PatchyDays(*arrays, lists_missing=lists_missing)

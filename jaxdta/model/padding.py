@@ -12,7 +12,7 @@ def pad_like(tree: Tree, like: Tree | None = None, *, spare: float = 0.0) -> Tre
     """Pad the first axis of each host array, and move it to the device.
 
     The shapes of `like` are kept if everything fits them. Otherwise each length gets a share
-    `spare` of room to grow, and is rounded up to one of four sizes an octave.
+    `spare` of room to grow, and is rounded up to one of a few sizes an octave.
     """
     leaves, structure = jax.tree.flatten(tree)
     lengths = [len(leaf) for leaf in jax.tree.leaves(like)]
@@ -35,5 +35,5 @@ def _roomy(length: int, spare: float) -> int:
         return max(length, 1)
     # Small arrays get far more room, which costs them little.
     wanted = int(length * (1 + spare)) + min(length, 2000) + 64
-    step = 1 << (wanted.bit_length() - 3)
+    step = max(1 << (wanted.bit_length() - 3), min(1 << (wanted.bit_length() - 1), 4096))
     return -(-wanted // step) * step

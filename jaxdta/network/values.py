@@ -128,6 +128,7 @@ class Counts:
     """One period's counts: a row a day, a column a counted link, NaN where a count is missing.
 
     `links` holds rising positions in a network. Every row and column has at least one count.
+    `covariates` describe the days, by numbers or by labels.
     """
 
     links: Int[np.ndarray, " counted"]
@@ -135,6 +136,7 @@ class Counts:
     days: Shaped[np.ndarray, " day"]
     series: Shaped[np.ndarray, " day"] | None = None
     period: str | None = None
+    covariates: Mapping[str, Shaped[np.ndarray, " day"]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         links = as_positions(self.links, "links")
@@ -155,6 +157,34 @@ class Counts:
         order = np.argsort(links)
         period = None if self.period is None else str(self.period)
         _store(self, links=links[order], values=values.take(order, 1), days=days, period=period)
+        covariates = {
+            name: as_numbers(given, name, len(days))
+            if np.asarray(given).dtype.kind in "biuf"
+            else as_ids(given, name, len(days))
+            for name, given in self.covariates.items()
+        }
+        for name, given in covariates.items():
+            if given.dtype.kind == "f":
+                refuse(~np.isfinite(given), f"day {{}} has no finite {name}. Give one.", days)
+        _store(self, covariates=covariates)
+
+    @property
+    def repeated(self) -> bool:
+        """Whether any link is counted more than once."""
+        return bool((~np.isnan(self.values)).sum(axis=0).max() > 1)
+
+    def select(
+        self,
+        keep: Bool[np.ndarray, "#day #counted"],
+        values: Float[np.ndarray, "day counted"] | None = None,
+    ) -> "Counts":
+        """The marked counts, or `values` in their place, without days and links left empty."""
+        values = np.where(keep, self.values if values is None else values, np.nan)
+        days, links = ~np.isnan(values).all(axis=1), ~np.isnan(values).all(axis=0)
+        series = None if self.series is None else self.series[days]
+        covariates = {name: given[days] for name, given in self.covariates.items()}
+        kept = values[np.ix_(days, links)]
+        return Counts(self.links[links], kept, self.days[days], series, self.period, covariates)
 
 
 def jammed(

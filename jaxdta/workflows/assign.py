@@ -73,7 +73,7 @@ def assign(
     costs = {"choice": choice, "weights": weights, "hours": hours, "close_zones": close_zones}
     with running() as notes:
         study = load_study(network, demand, routes, **costs)
-        loaded = load_network(study, first_routes(study, seed), study.cost, theta, progress)
+        loaded = load_network(study, first_routes(study), study.cost, theta, progress)
         flow = np.asarray(loaded.state.flow)
         beckmann = float(np.sum(np.asarray(_integral(study.cost, loaded.state.flow))))
         cost = study.reported_cost(np.asarray(loaded.state.cost))
@@ -138,7 +138,7 @@ def route_table(study: Study, loaded: Loaded, link_cost: np.ndarray) -> pd.DataF
         ids = np.arange(1, len(order) + 1).astype(str)
         incidence, flow = loaded.routes.incidence[order], used_flow[order]
     names = study.network.link_ids.astype(object)[incidence.indices].tolist()
-    starts = incidence.indptr.tolist()
+    starts = np.asarray(incidence.indptr).tolist()
     links = [" ".join(names[start:end]) for start, end in pairwise(starts)]
     columns = {"route_id": ids, "origin": origin, "destination": destination, "links": links}
     return pd.DataFrame(columns | {"flow": flow, "cost": incidence @ link_cost})

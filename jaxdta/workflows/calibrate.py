@@ -10,6 +10,7 @@ import optax
 
 from jaxdta.errors import InputError
 from jaxdta.inference.estimate import Estimate, estimate
+from jaxdta.inference.optimiser import metric_lbfgs
 from jaxdta.inference.priors import DISPERSION_CENTRE, THETA_CENTRE, Assumptions
 from jaxdta.inference.problem import Effects, Problem
 from jaxdta.inference.rounds import (
@@ -21,20 +22,44 @@ from jaxdta.inference.rounds import (
     outlook,
 )
 from jaxdta.network.route_set import RouteSet
+from jaxdta.network.screening import Screening, screen
 from jaxdta.network.values import Counts
-from jaxdta.workflows.problem_setup import Specification, build_problem
+from jaxdta.workflows.options import check_number
+from jaxdta.workflows.problem_setup import build_problem
 from jaxdta.workflows.routing import RoutePool, Start, first_routes
+from jaxdta.workflows.specification import Specification
 from jaxdta.workflows.study import GivenRoutes, Study, warn
 
 # The routes in use suffice when fewer than this share of trips would take another.
 _MISSING_TOLERANCE = 1e-3
+# One instance, so that a second fit reuses the first one's compiled code.
+_OPTIMISER = metric_lbfgs()
+# Steps a round for an optimiser that does not use the metric.
+_OWN_OPTIMISER_STEPS = 500
+
+
+@dataclass(frozen=True)
+class Search:
+    """How a fit looks for its mode. `optimiser` replaces the default step."""
+
+    max_rounds: int = 60
+    optimiser: optax.GradientTransformation | None = None
+    report: Callable[[str], None] = lambda message: None
+
+    def __post_init__(self) -> None:
+        check_number("--max-rounds", self.max_rounds, positive=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """One period's fit, on `routes`. `missing` is the share of trips that lack their route."""
+    """One period's fit, on `routes`. `missing` is the share of trips that lack their route.
+
+    `counts` are as given. The robust model fits those that its `screening` kept.
+    """
 
     counts: Counts
+    screening: Screening | None
+    specification: Specification
     routes: RouteSet
     trip_cost: float
     assumptions: Assumptions
@@ -43,18 +68,28 @@ class Calibration:
     missing: float
     converged: bool
 
+    def spreads(self) -> dict[str, float]:
+        """The standard deviation of every term in the model, learned or given."""
+        learned = {name: math.exp(log) for name, log in self.progress.spreads.log.items()}
+        return learned | {name: float(value) for name, value in self.assumptions.given.items()}
+
+    def theta(self, effect: float | None = None) -> float:
+        """Theta per unit of cost, at the estimate or at another value of its effect."""
+        return (
+            math.expm1(self.estimate.effects.theta if effect is None else effect) / self.trip_cost
+        )
+
 
 def calibrate(
-    study: Study,
-    counts: Counts,
-    specification: Specification,
-    optimiser: optax.GradientTransformation,
-    round_steps: int | None,
-    max_rounds: int,
-    seed: int,
-    report: Callable[[str], None],
+    study: Study, given: Counts, specification: Specification, search: Search
 ) -> Calibration:
-    start = first_routes(study, seed, lambda flow: _scale(flow, counts, specification))
+    if specification.method == "moments" and not given.repeated:
+        raise InputError("--method moments needs several days of counts. Use gls, or the default.")
+    screening = screen(given) if specification.robust else None
+    counts, report = screening.counts if screening else given, search.report
+    optimiser = search.optimiser or _OPTIMISER
+    round_steps = None if search.optimiser is None else _OWN_OPTIMISER_STEPS
+    start = first_routes(study, lambda flow: _scale(flow, counts, specification))
     theta = math.expm1(_first_theta(specification, start)[0]) / start.trip_cost
     pool = RoutePool.of(start.routes).reviewed(study, start.cost, theta, study.trips)
     pool, routes = pool.adopted(afresh=True)
@@ -68,7 +103,7 @@ def calibrate(
     )
 
     done, missing = None, 0.0
-    for _ in range(max_rounds):
+    for _ in range(search.max_rounds):
         try:
             progress, posterior = fit_round(problem, assumptions, progress, optimiser, round_steps)
         except NumericalError:
@@ -102,7 +137,16 @@ def calibrate(
     result = estimate(problem, posterior, progress, optimiser)
     converged = progress.converged and missing < _MISSING_TOLERANCE and result.sound
     return Calibration(
-        counts, routes, start.trip_cost, assumptions, progress, result, missing, converged
+        given,
+        screening,
+        specification,
+        routes,
+        start.trip_cost,
+        assumptions,
+        progress,
+        result,
+        missing,
+        converged,
     )
 
 
@@ -132,6 +176,7 @@ def _first_progress(
     zeros = map(
         np.zeros, (pairs.n_origins, pairs.n_destinations, len(pairs.prior), len(start.flow))
     )
-    effects = Effects(*on_device(math.log(start.scale), *zeros, theta, dispersion))
+    exponent = fixed.get("exponent", 1.0) - 1
+    effects = Effects(*on_device(math.log(start.scale), *zeros, theta, dispersion, exponent))
     spreads = first_spreads(assumptions, len(problem.counted))
     return Progress(effects, jax.device_put(start.flow), spreads, target)

@@ -7,6 +7,8 @@ import numpy as np
 
 from jaxdta.errors import name_some
 from jaxdta.inference.priors import PRIOR_SD, THETA_LIMIT
+from jaxdta.network.screening import Screening
+from jaxdta.network.values import Counts
 from jaxdta.workflows.calibrate import Calibration
 from jaxdta.workflows.study import Study
 
@@ -15,6 +17,8 @@ _ODD_SCALE = 1.7
 # The trust of a link whose lasting error is about five times its scale.
 _SUSPECT = 0.17
 _SMALL_COUNT = 5
+# The share of a junction's flow that may go missing, besides chance.
+_IMBALANCE = 0.2
 
 
 def diagnose(study: Study, fit: Calibration) -> Iterator[str]:
@@ -40,6 +44,9 @@ def diagnose(study: Study, fit: Calibration) -> Iterator[str]:
             "The counts on these links disagree with the rest, and were given less weight: "
             f"{name_some(ids[odd])}. Check their detectors and their routes."
         )
+    if fit.screening is not None:
+        yield from _diagnose_screening(fit.counts, fit.screening)
+    yield from _diagnose_balance(study, fit)
     if np.nanmedian(counts.values) < _SMALL_COUNT:
         yield f"Most counts are below {_SMALL_COUNT}, where the Gaussian likelihood is only rough."
     ratio = result.demand.sum() / study.trips.sum()
@@ -48,13 +55,49 @@ def diagnose(study: Study, fit: Calibration) -> Iterator[str]:
             f"The counts imply {ratio:.2g} times the prior's trips. Check that both cover the same "
             "length of time and the same vehicles."
         )
-    if unbounded := int(np.isinf(result.variances.log_demand).sum()):
+    if unbounded := int(np.isinf(result.variances.total).sum()):
         yield (
             f"Without a prior the counts do not bound the demand of {unbounded:,} pairs, so their "
             "intervals are infinite. --method map uses the prior."
         )
     if "theta" in fit.assumptions.free:
         yield from _diagnose_theta(fit)
+
+
+def _diagnose_screening(counts: Counts, screening: Screening) -> Iterator[str]:
+    if screening.odd_day.any():
+        yield (
+            "These days are unlike the others, and were set aside (see outliers.csv): "
+            f"{name_some(counts.days[screening.odd_day])}."
+        )
+    if odd := int(screening.odd_count[~screening.odd_day].sum()):
+        yield (
+            f"{odd:,} of {np.isfinite(counts.values).sum():,} counts are unlike their link's "
+            "others, and were set aside (see outliers.csv)."
+        )
+
+
+def _diagnose_balance(study: Study, fit: Calibration) -> Iterator[str]:
+    """Name the junctions where all links are counted, no trip begins or ends, and flow is lost."""
+    network, counts = study.network, fit.screening.counts if fit.screening else fit.counts
+    if network.from_node is None or network.to_node is None:
+        return
+    nodes, (tail, head) = np.unique([network.from_node, network.to_node], return_inverse=True)
+    count = np.full(len(tail), np.nan)
+    count[counts.links] = np.nanmean(counts.values, axis=0)
+    into, out_of = (np.bincount(end, count, len(nodes)) for end in (head, tail))
+    incidence = fit.routes.incidence
+    driven = np.diff(incidence.indptr) > 0
+    first, last = incidence.indptr[:-1][driven], incidence.indptr[1:][driven] - 1
+    lost = abs(into - out_of)
+    lost[tail[incidence.indices[first]]] = lost[head[incidence.indices[last]]] = 0
+    allowed = _IMBALANCE * np.maximum(into, out_of) + 4 * np.sqrt(into + out_of)
+    if len(odd := np.flatnonzero(lost > allowed)):
+        places = (f"{nodes[n]} ({into[n]:,.0f} in, {out_of[n]:,.0f} out)" for n in odd)
+        yield (
+            f"The counts cannot balance at these nodes: {name_some(places)}. A detector there is "
+            "wrong, or the network lacks a link."
+        )
 
 
 def _diagnose_theta(fit: Calibration) -> Iterator[str]:

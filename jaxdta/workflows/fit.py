@@ -1,9 +1,8 @@
 """Estimate a matrix and route choice from counts."""
 
-import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,11 @@ import numpy as np
 import optax
 import pandas as pd
 
-from jaxdta.errors import InputError
-from jaxdta.inference.optimiser import metric_lbfgs
-from jaxdta.io import check_destination, read_counts, write_results
+from jaxdta.io import check_destination, write_results
 from jaxdta.network.values import Counts, Demand, Network, Routes
-from jaxdta.workflows.calibrate import Calibration, calibrate
+from jaxdta.workflows.calibrate import Calibration, Search, calibrate
 from jaxdta.workflows.diagnosis import diagnose
-from jaxdta.workflows.fit_tables import link_table, od_table, parameter_table
+from jaxdta.workflows.fit_tables import link_table, od_table, outlier_table, parameter_table
 from jaxdta.workflows.options import (
     Choice,
     Fixes,
@@ -26,22 +23,14 @@ from jaxdta.workflows.options import (
     Method,
     Model,
     check_choice,
-    check_fixes,
-    check_number,
     check_seed,
 )
-from jaxdta.workflows.problem_setup import Specification
-from jaxdta.workflows.study import File, Study, files_among, load_study, running, warn
+from jaxdta.workflows.scores import percent_error
+from jaxdta.workflows.specification import specify
+from jaxdta.workflows.study import File, files_among, load_counts, load_study, running, warn
 from jaxdta.workflows.summary import summarise
 
-# A fit factors dense matrices over all links, and over the counted ones.
-MAX_LINKS, MAX_COUNTED = 15_000, 8_000
-
-_FILES = ["od.csv", "links.csv", "parameters.csv", "summary.json"]
-# One instance, so that a second fit reuses the first one's compiled code.
-_OPTIMISER = metric_lbfgs()
-# Steps a round for an optimiser that does not use the metric.
-_OWN_OPTIMISER_STEPS = 500
+_FILES = ["od.csv", "links.csv", "parameters.csv", "outliers.csv", "summary.json"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +40,7 @@ class Fit:
     od: pd.DataFrame
     links: pd.DataFrame
     parameters: pd.DataFrame
+    outliers: pd.DataFrame
     summary: dict[str, Any]
 
 
@@ -66,6 +56,7 @@ def fit(
     likelihood: Likelihood = "auto",
     demand_law: Law = "poisson",
     fix: Fixes | None = None,
+    covariates: Sequence[str] | None = None,
     choice: Choice = "logit",
     weights: Mapping[str, float] | None = None,
     hours: float = 1.0,
@@ -77,41 +68,30 @@ def fit(
 ) -> Fit:
     """Calibrate the prior matrix `demand` to `counts`, with 95% intervals.
 
-    `fix` holds parameters, as in {"theta": 0.5} or {"demand": None}. `optimiser` replaces the
-    default step by any optax transformation. Check `summary["converged"]` on the result.
+    `fix` holds parameters, as in {"theta": 0.5} or {"demand": None}. `covariates` names columns
+    of the counts file that describe the day. `optimiser` replaces the default step
+    by any optax transformation. Check `summary["converged"]` on the result.
     """
     began, inputs = time.perf_counter(), files_among(network, demand, routes, counts)
-    specification = _specify(model, method, demand_law, fix or {})
+    specification = specify(model, method, demand_law, fix or {})
     check_choice("--likelihood", likelihood, Likelihood)
-    check_number("--max-rounds", max_rounds, positive=True)
+    search = Search(max_rounds, optimiser, progress)
     check_seed(seed)
     if out is not None:
         check_destination(Path(out), "fit", _FILES, inputs)
     costs = {"choice": choice, "weights": weights, "hours": hours, "close_zones": close_zones}
-    steps = None if optimiser is None else _OWN_OPTIMISER_STEPS
     with running() as notes:
         study = load_study(network, demand, routes, **costs)
-        periods = _load_counts(study, counts)
+        periods = load_counts(study, counts, covariates or ())
         read = time.perf_counter()
-        fits = [
-            calibrate(
-                study,
-                period,
-                specification,
-                optimiser or _OPTIMISER,
-                steps,
-                max_rounds,
-                seed,
-                progress,
-            )
-            for period in periods
-        ]
+        fits = [calibrate(study, period, specification, search) for period in periods]
         for one in fits:
             for message in diagnose(study, one):
                 warn(message if len(fits) == 1 else f"Period {one.counts.period}: {message}")
         od = _stack(fits, lambda one: od_table(study, one))
         links = _stack(fits, lambda one: link_table(study, one, hours))
-        parameters = _stack(fits, lambda one: parameter_table(specification, one))
+        parameters = _stack(fits, parameter_table)
+        outliers = _stack(fits, lambda one: outlier_table(study, one))
 
     model = "robust" if specification.robust else "plain"
     geh = links["geh"].dropna()
@@ -125,49 +105,22 @@ def fit(
         "trips": float(od["estimate"].sum()),
         "intrazonal_trips": study.intrazonal_trips * len(fits),
         "geh_below_5": float((geh < 5).mean()),
+        "error_in_sample": percent_error(links["flow"], links["count"]),
+        "error_left_out": percent_error(links["left_out"], links["count"]),
         "periods": [_period_figures(one) for one in fits],
     }
     options = {"model": model, "method": method, "likelihood": likelihood, "demand_law": demand_law}
-    options |= {"fix": dict(fix or {}), "max_rounds": max_rounds} | costs
+    options |= {
+        "fix": dict(fix or {}),
+        "covariates": list(covariates or ()),
+        "max_rounds": max_rounds,
+    } | costs
     timings = {"reading": read - began, "fitting": time.perf_counter() - read}
     summary = summarise(figures, notes, options, inputs, seed, began, timings)
     if out is not None:
-        files = dict(zip(_FILES, (od, links, parameters, summary), strict=True))
+        files = dict(zip(_FILES, (od, links, parameters, outliers, summary), strict=True))
         write_results(Path(out), "fit", files, inputs)
-    return Fit(od, links, parameters, summary)
-
-
-def _specify(model: Model, method: Method, law: Law, fix: Fixes) -> Specification:
-    check_choice("--model", model, Model)
-    check_choice("--method", method, Method)
-    check_choice("--demand-law", law, Law)
-    flat = method == "mle"
-    bare = Specification(model == "robust" and not flat, flat, law, "demand" in fix, {})
-    return replace(bare, fixed=check_fixes(fix, ["demand", *bare.scalars(), *bare.spreads()]))
-
-
-def _load_counts(study: Study, counts: Counts | Sequence[Counts] | File) -> list[Counts]:
-    n_links = len(study.network.link_ids)
-    if n_links > MAX_LINKS:
-        raise InputError(
-            f"The network has {n_links:,} links, and fit takes at most {MAX_LINKS:,}. Cut it to "
-            "the study area."
-        )
-    if isinstance(counts, str | os.PathLike):
-        periods = read_counts(Path(counts), study.network)
-    else:
-        periods = [counts] if isinstance(counts, Counts) else list(counts)
-    if not periods:
-        raise InputError("There are no counts. Give at least one period.")
-    for period in periods:
-        if period.links[-1] >= n_links:
-            raise InputError(f"A count has a link position past the network's {n_links:,} links.")
-        if len(period.links) > MAX_COUNTED:
-            raise InputError(
-                f"{len(period.links):,} links are counted, and fit takes at most {MAX_COUNTED:,}. "
-                "Leave out links that repeat their neighbours' flow."
-            )
-    return periods
+    return Fit(od, links, parameters, outliers, summary)
 
 
 def _stack(fits: list[Calibration], table: Callable[[Calibration], pd.DataFrame]) -> pd.DataFrame:

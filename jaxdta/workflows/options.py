@@ -7,9 +7,10 @@ from typing import Any, Literal, get_args
 from jaxdta.errors import InputError
 
 Model = Literal["robust", "plain"]
-Method = Literal["map", "mle"]
+Method = Literal["map", "mle", "gls", "moments"]
 Likelihood = Literal["auto", "gaussian"]
 Law = Literal["poisson", "fixed", "negative-binomial"]
+HoldOut = Literal["links", "days"]
 Choice = Literal["logit", "path-size"]
 
 # A parameter's value, or None for "demand", which is held as it stands.

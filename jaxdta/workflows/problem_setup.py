@@ -1,24 +1,14 @@
 """Turn a study, its counts and the user's options into a problem on the device."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxdta.errors import InputError, name_some
-from jaxdta.inference.priors import (
-    COST_SPREADS,
-    DAILY_SPREADS,
-    DEMAND_SPREADS,
-    LASTING_SPREADS,
-    LONE_SPREADS,
-    Assumptions,
-)
 from jaxdta.inference.problem import Indices, Pairs, Problem
 from jaxdta.likelihood.days import arrange_days
+from jaxdta.likelihood.sample import sample_moments
 from jaxdta.model.demand_laws import demand_law_named
 from jaxdta.model.moments import lay_out_links
 from jaxdta.model.padding import pad_like
@@ -27,57 +17,14 @@ from jaxdta.model.sparse import mixture
 from jaxdta.network.dependence import Conflict, independent_columns, independent_counts
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.values import Counts, Network
-from jaxdta.workflows.options import Law
+from jaxdta.workflows.specification import Specification
 from jaxdta.workflows.study import Study
 
 # The variance of rounding to whole vehicles. It keeps a link without flow from being certain.
 _ROUNDING = 1 / 12
-
-
-@dataclass(frozen=True)
-class Specification:
-    """The model that the user asked for. `fixed` holds the values of held parameters."""
-
-    robust: bool
-    flat: bool
-    law: Law
-    hold_demand: bool
-    fixed: Mapping[str, float]
-
-    def scalars(self) -> list[str]:
-        """Which of scale, theta and dispersion the model has."""
-        has_scale = not (self.flat or self.hold_demand)
-        return (
-            ["scale"] * has_scale + ["theta"] + ["dispersion"] * (self.law == "negative-binomial")
-        )
-
-    def spreads(self) -> list[str]:
-        """The spreads that the model can have."""
-        names = [] if self.flat or self.hold_demand else [*DEMAND_SPREADS]
-        return (
-            names + [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *LONE_SPREADS] * self.robust
-        )
-
-    def assumptions(self, counts: Counts) -> Assumptions:
-        repeated = bool((~np.isnan(counts.values)).sum(axis=0).max() > 1)
-        # Without repeats these look just like errors of the prior or lasting errors. A demand
-        # law other than Poisson's says itself how demand varies.
-        unlearnable = DAILY_SPREADS.keys() - {"count_noise"}
-        if repeated:
-            unlearnable = {*LONE_SPREADS}
-            unlearnable |= set() if self.law == "poisson" else {"demand_noise", "demand_sd"}
-        free = {name for name in self.scalars() if name not in self.fixed}
-        given = {
-            name: np.float64(self.fixed[name]) for name in self.spreads() if name in self.fixed
-        }
-        return Assumptions(
-            robust=self.robust,
-            flat=self.flat,
-            repeated=repeated,
-            free=frozenset(free | {"cell"} if self.flat and not self.hold_demand else free),
-            learned=tuple(name for name in self.spreads() if name not in {*given, *unlearnable}),
-            given=jax.device_put(given),
-        )
+# A prior far below the rest is a stand-in for zero, and says little by how far below it is.
+_MOST_TILT = 6.0
+_SWEEPS = 5
 
 
 def build_problem(
@@ -94,7 +41,10 @@ def build_problem(
     """
     links, values, conflict = counts.links, counts.values, None
     least_variance, singular = np.full(len(links), _ROUNDING), False
-    if not specification.robust:
+    sample = None
+    if specification.least_squares:
+        sample = sample_moments(values, correlated=specification.method == "moments")
+    elif not specification.robust:
         links, values, least_variance, singular, conflict = _without_dependent_counts(
             study, counts, specification, routes
         )
@@ -107,7 +57,7 @@ def build_problem(
     )
     problem = Problem(
         indices=pad_like(indices, None if like is None else like.indices, spare=0.15),
-        pairs=_number_pairs(study) if like is None else like.pairs,
+        pairs=_number_pairs(study, specification.least_squares) if like is None else like.pairs,
         cost=study.cost,
         choice=study.choice(0.0),
         law=demand_law_named(specification.law),
@@ -116,6 +66,7 @@ def build_problem(
         counted=jax.device_put(links),
         days=arrange_days(values, singular=singular),
         least_variance=jax.device_put(least_variance),
+        sample=sample,
     )
     return problem, conflict
 
@@ -126,11 +77,16 @@ def _congestible(network: Network) -> Int[np.ndarray, " congestible"]:
     return np.union1d(np.flatnonzero(rises & np.isfinite(network.capacity)), [0])
 
 
-def _number_pairs(study: Study) -> Pairs:
+def _number_pairs(study: Study, linear: bool) -> Pairs:
     origin, origins = pd.factorize(study.demand.origin[study.pairs])
     destination, destinations = pd.factorize(study.demand.destination[study.pairs])
-    origin, destination = jax.device_put((origin.astype(np.int32), destination.astype(np.int32)))
-    return Pairs(jax.device_put(study.trips), origin, destination, len(origins), len(destinations))
+    tilt = np.log(study.trips)
+    for zone in (origin, destination) * _SWEEPS:
+        tilt -= (np.bincount(zone, tilt) / np.bincount(zone))[zone]
+    tilt = np.clip(tilt - np.average(tilt, weights=study.trips), -_MOST_TILT, _MOST_TILT)
+    zones = origin.astype(np.int32), destination.astype(np.int32)
+    prior, tilt, origin, destination = jax.device_put((study.trips, tilt, *zones))
+    return Pairs(prior, tilt, origin, destination, len(origins), len(destinations), linear)
 
 
 def _without_dependent_counts(

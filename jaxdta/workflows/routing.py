@@ -13,10 +13,11 @@ from jaxdta.workflows.study import GivenRoutes, Study
 
 _AVERAGING_STEPS = 10
 # Congestion alone gives a quiet network one route a pair, and so no choice. Routes that are
-# shortest under randomly disturbed costs are added until there are enough.
+# shortest under randomly disturbed costs are added until there are enough. Theta is relative to
+# the route set, so the disturbances are the same in every run, whatever its demand or seed.
 _DISTURBANCE = 0.3
-_MOST_DISTURBANCES = 60
-_ENOUGH_A_PAIR, _ENOUGH_IN_ALL = 2.5, 1000
+_MOST_DISTURBANCES = 300
+_ENOUGH_A_PAIR, _ENOUGH_IN_ALL = 2.5, 3000
 # A route is set aside while its utility is this far below its pair's best.
 _NEGLIGIBLE = 16.0
 # Besides each pair's best route, a fit takes up at most this many: those with the most flow.
@@ -34,16 +35,14 @@ class Start:
     trip_cost: float
 
 
-def first_routes(
-    study: Study, seed: int, rescale: Callable[[np.ndarray], float] = lambda flow: 1.0
-) -> Start:
+def first_routes(study: Study, rescale: Callable[[np.ndarray], float] = lambda flow: 1.0) -> Start:
     """Load the shortest routes by successive averages, generating them unless they are given.
 
     `rescale` gives the factor by which some flows, and so the demand, should be multiplied.
     """
     routing, trips = study.routing, study.trips
     flow, scale = np.zeros(len(study.network.link_ids)), 1.0
-    cost = cost_on_host(study.cost, flow)
+    cost = free_cost = cost_on_host(study.cost, flow)
     if isinstance(routing, GivenRoutes):
         routes = routing.usable
     else:
@@ -63,11 +62,11 @@ def first_routes(
     trip_cost = trips @ routes.least(routes.incidence @ cost) / trips.sum()
 
     if isinstance(routing, RoadGraph):
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(0)
         for _ in range(_MOST_DISTURBANCES):
             if len(routes) >= max(_ENOUGH_A_PAIR * len(trips), _ENOUGH_IN_ALL):
                 break
-            disturbed = cost * random.lognormal(0, _DISTURBANCE, len(cost))
+            disturbed = free_cost * random.lognormal(0, _DISTURBANCE, len(cost))
             routes = routes.join(cheaper_routes(routing, routes, disturbed))
     return Start(routes, scale * flow, cost, scale, float(trip_cost) or 1.0)
 

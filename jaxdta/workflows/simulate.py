@@ -90,7 +90,7 @@ def simulate(
         link_ids = study.network.link_ids
         if not 1 <= days <= _MAX_COUNTS // len(link_ids):
             raise InputError(f"--days must be from 1 to {_MAX_COUNTS // len(link_ids):,} here.")
-        start, random = first_routes(study, seed), np.random.default_rng([seed, 1])
+        start, random = first_routes(study), np.random.default_rng([seed, 1])
         values.setdefault("theta", math.expm1(THETA_CENTRE) / start.trip_cost)
         if "dispersion" in known:
             values.setdefault("dispersion", math.exp(DISPERSION_CENTRE))

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +13,18 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxdta.errors import InputError, InputWarning, name_some
-from jaxdta.io import read_demand, read_network, read_routes
+from jaxdta.io import read_counts, read_demand, read_network, read_routes
 from jaxdta.model.choice import Logit, PathSizeLogit
 from jaxdta.model.costs import GeneralisedCost, bpr
 from jaxdta.network.paths import RoadGraph, name_pairs, road_graph
 from jaxdta.network.route_set import RouteSet, incidence_matrix
-from jaxdta.network.values import Demand, Network, Routes
+from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.workflows.options import Choice, check_choice, check_number
 
 File = str | os.PathLike[str]
+
+# A fit factors dense matrices over all links, and over the counted ones.
+MAX_LINKS, MAX_COUNTED = 15_000, 8_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +148,35 @@ def load_study(
     if isinstance(routing, GivenRoutes):
         study.require_routes(routing.usable, "Add routes over open links for them")
     return study
+
+
+def load_counts(
+    study: Study, counts: Counts | Sequence[Counts] | File, covariates: Sequence[str]
+) -> list[Counts]:
+    """Each period's counts, if they and the network are within the limits of a fit."""
+    n_links = len(study.network.link_ids)
+    if n_links > MAX_LINKS:
+        raise InputError(
+            f"The network has {n_links:,} links, and a fit takes at most {MAX_LINKS:,}. Cut it to "
+            "the study area."
+        )
+    if isinstance(counts, str | os.PathLike):
+        periods = read_counts(Path(counts), study.network, covariates)
+    else:
+        periods = [counts] if isinstance(counts, Counts) else list(counts)
+    if not periods:
+        raise InputError("There are no counts. Give at least one period.")
+    for period in periods:
+        if period.links[-1] >= n_links:
+            raise InputError(f"A count has a link position past the network's {n_links:,} links.")
+        if absent := [name for name in covariates if name not in period.covariates]:
+            raise InputError(f"The counts have no covariate {absent[0]}. Add it to them.")
+        if len(period.links) > MAX_COUNTED:
+            raise InputError(
+                f"{len(period.links):,} links are counted, and a fit takes at most "
+                f"{MAX_COUNTED:,}. Leave out links that repeat their neighbours' flow."
+            )
+    return periods
 
 
 def _require_trips(travelling: np.ndarray) -> Int[np.ndarray, " pair"]:

@@ -10,7 +10,8 @@ from jaxdta.inference.linearised import linearise
 from jaxdta.inference.posterior import posterior
 from jaxdta.inference.problem import Effects
 from jaxdta.inference.rounds import first_spreads, on_device, settle
-from jaxdta.workflows.problem_setup import Specification, build_problem
+from jaxdta.workflows.problem_setup import build_problem
+from jaxdta.workflows.specification import Specification
 from jaxdta.workflows.study import load_study
 from tests import builders
 
@@ -59,11 +60,11 @@ def make_point(days, robust, law):
     links = np.array([0, 3, 5, 7, 8, 12])
     flow = builders.dense_equilibrium(case, 0.8)
     counts = Counts(links, random.poisson(1.1 * flow[links], (days, 6)), np.arange(days))
-    specification = Specification(robust, False, law, False, {})
+    specification = Specification(robust, law=law)
     problem, _ = build_problem(study, counts, specification, study.routing.usable, 6.0)
     assumptions = specification.assumptions(counts)
     wobble = [random.normal(0, 0.1, size) for size in (4, 4, 7, len(flow))]
-    effects = Effects(*on_device(0.05, *wobble, 1.8, -3.0))
+    effects = Effects(*on_device(0.05, *wobble, 1.8, -3.0, -0.05))
     if not robust:
         effects = effects._replace(cost=0 * effects.cost)
     state = settle(problem, effects, jax.device_put(flow))

@@ -6,7 +6,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from scipy import linalg, stats
 
-from jaxdta.inference.laplace import laplace
+from jaxdta.inference.laplace import laplace, link_space
 from jaxdta.inference.priors import SPREADS
 from jaxdta.inference.rounds import on_device
 from jaxdta.inference.sensitivity import total_covariance
@@ -24,15 +24,25 @@ def dense_posterior(variances, information):
     )
 
 
+def at_mode(point, function, state=None):
+    @eqx.filter_jit
+    def evaluate(problem, posterior, effects, flow, state):
+        space = link_space(problem, posterior, effects, flow)
+        return function(problem, posterior, space, effects, state)
+
+    state = point.state if state is None else state
+    return evaluate(point.problem, point.posterior, point.effects, point.state.flow, state)
+
+
 def assert_laplace(point, information, jacobian, rtol):
     covariance = dense_posterior(point.diagonal(point.posterior.expected_variances), information)
     vector, unravel = ravel_pytree(point.effects)
     totals = np.asarray(jax.jacfwd(lambda v: point.problem.pairs.total(unravel(v)))(vector))
-    found = laplace(point.problem, point.posterior, point.effects, point.state)
-    np.testing.assert_allclose(found.log_demand, np.diag(totals @ covariance @ totals.T), rtol)
+    found = at_mode(point, laplace)
+    np.testing.assert_allclose(found.total, np.diag(totals @ covariance @ totals.T), rtol)
     np.testing.assert_allclose(found.flow, np.diag(jacobian @ covariance @ jacobian.T), rtol, 1e-9)
     of_effects = unravel(np.diag(covariance))
-    for name in ("scale", "theta", "dispersion"):
+    for name in ("scale", "theta", "dispersion", "exponent"):
         np.testing.assert_allclose(getattr(found, name), getattr(of_effects, name), rtol, 1e-12)
 
 

@@ -1,0 +1,60 @@
+"""What the counts' means say about one another, and where another count would say most."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxdta.inference.laplace import LinkSpace
+from jaxdta.inference.posterior import Posterior
+from jaxdta.inference.priors import off_centre
+from jaxdta.inference.problem import Effects, Problem
+
+_SUGGESTIONS = 10
+# A new count is taken to have Poisson noise and this relative error.
+_NEW_COUNT_ERROR = 0.05
+
+
+class Insight(NamedTuple):
+    """`left_out` predicts each link's mean count from all the others, in the linearised model.
+
+    `next_links` are uncounted links, best first, with the share of the summed variance of all
+    flows that counting each would remove, given the ones before it.
+    """
+
+    left_out: Float[Array, " counted"]
+    next_links: Int[Array, " next"]
+    next_gains: Float[Array, " next"]
+
+
+def insight(
+    problem: Problem,
+    posterior: Posterior,
+    space: LinkSpace,
+    effects: Effects,
+    flow: Float[Array, " link"],
+) -> Insight:
+    moved = jax.tree.map(lambda move, free: move * (free > 0), off_centre(effects), space.prior)
+    residual = posterior.noise.mean - flow[problem.counted] + space.jacobian.forward(moved)
+    root = space.root
+    left_out = posterior.noise.mean - (root @ residual) @ root / jnp.sum(root**2, axis=0)
+
+    covariance = space.flow_covariance
+    noise = 1 + flow + (_NEW_COUNT_ERROR * flow) ** 2
+
+    # The covariance is downdated implicitly: by the rows of `used`, one for each link chosen.
+    def choose(state: tuple[Array, Array, Array], turn: Array) -> tuple[tuple, tuple]:
+        used, squares, open_links = state
+        total = jnp.diag(covariance) - jnp.sum(used**2, axis=0) + noise
+        gain = jnp.where(open_links, squares / total, -1)
+        best = gain.argmax()
+        row = (covariance[best] - used[:, best] @ used) / jnp.sqrt(total[best])
+        crossed = covariance @ row - (used @ row) @ used
+        squares += row**2 * (row @ row) - 2 * row * crossed
+        return (used.at[turn].set(row), squares, open_links.at[best].set(False)), (best, gain[best])
+
+    uncounted = jnp.ones(len(flow), bool).at[problem.counted].set(False)
+    first = jnp.zeros((_SUGGESTIONS, len(flow))), jnp.sum(covariance**2, axis=0), uncounted
+    _, (links, gains) = jax.lax.scan(choose, first, jnp.arange(_SUGGESTIONS))
+    return Insight(left_out, links, gains / jnp.maximum(jnp.trace(covariance), 1e-300))

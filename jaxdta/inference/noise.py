@@ -1,0 +1,79 @@
+"""What separates counts from flows, held during a round."""
+
+from abc import abstractmethod
+
+import equinox as eqx
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float
+
+from jaxdta.inference.problem import Effects, Problem
+from jaxdta.likelihood.gaussian import gaussian_log_likelihood
+from jaxdta.model.equilibrium import Equilibrium
+
+
+class Scatter(eqx.Module):
+    """The counts' covariance has the Fisher information (days / 2) tr(P ∂Σ P ∂Σ)."""
+
+    precision: Float[Array, "counted counted"]
+    days: Float[Array, ""]
+
+
+class Noise(eqx.Module):
+    """`of_mean` is the covariance of `mean`, the pooled counts, about the mean flows.
+
+    `scatter` is None if the counts' covariance does not inform the effects.
+    """
+
+    mean: Float[Array, " counted"]
+    of_mean: Float[Array, "counted counted"]
+    scatter: Scatter | None
+
+    @abstractmethod
+    def log_likelihood(
+        self, problem: Problem, effects: Effects, state: Equilibrium
+    ) -> Float[Array, ""]:
+        """The log density of the counts, with the lasting errors integrated out."""
+
+    def misfit(self, problem: Problem, effects: Effects, state: Equilibrium) -> Float[Array, ""]:
+        """The counts' part of the objective."""
+        return -self.log_likelihood(problem, effects, state)
+
+
+class FlowNoise(Noise):
+    """The flows' covariance follows the effects. `daily` and `lasting` come on top of it."""
+
+    daily: Float[Array, "counted counted"]
+    lasting: Float[Array, " counted"] | None
+
+    def log_likelihood(
+        self, problem: Problem, effects: Effects, state: Equilibrium
+    ) -> Float[Array, ""]:
+        covariance = problem.flow_covariance(effects, state.probability) + self.daily
+        lasting = None if self.lasting is None else jnp.diag(self.lasting)
+        flow = state.flow[problem.counted]
+        return gaussian_log_likelihood(flow, covariance, problem.days, lasting)
+
+
+class HeldNoise(Noise):
+    """The whole covariance is held, which makes the fit least squares.
+
+    With a `scatter`, the squares include those of the sample covariance less the flows'.
+    """
+
+    factor: Float[Array, "counted counted"]
+    peak: Float[Array, ""]
+
+    def log_likelihood(
+        self, problem: Problem, effects: Effects, state: Equilibrium
+    ) -> Float[Array, ""]:
+        residual = self.mean - state.flow[problem.counted]
+        return self.peak - jnp.sum(solve_triangular(self.factor, residual, lower=True) ** 2) / 2
+
+    def misfit(self, problem: Problem, effects: Effects, state: Equilibrium) -> Float[Array, ""]:
+        of_means = super().misfit(problem, effects, state)
+        if self.scatter is None or problem.sample is None:
+            return of_means
+        excess = problem.sample.covariance - problem.flow_covariance(effects, state.probability)
+        weighted = self.scatter.precision @ jnp.where(problem.sample.known, excess, 0)
+        return of_means + self.scatter.days / 4 * jnp.vdot(weighted, weighted.T)
