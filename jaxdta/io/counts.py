@@ -1,5 +1,6 @@
 """Read link counts, long or wide."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from unicodedata import normalize
@@ -169,7 +170,7 @@ def _days(
 def _covariate(table: Table, name: str) -> Shaped[np.ndarray, " row"]:
     """A column as numbers if it holds numbers, and otherwise as labels."""
     labels = table.filled(name)
-    numeric = pd.Series(pd.unique(labels)).str.fullmatch(r"[\d.,+-]*\d").all()
+    numeric = all(re.fullmatch(r"[\d.,+-]*\d", label) for label in pd.unique(labels))
     return table.numbers(name) if numeric else labels
 
 

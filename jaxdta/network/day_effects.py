@@ -45,7 +45,9 @@ def day_effects(counts: Counts, log_level: Float[np.ndarray, " day"]) -> DayEffe
         prior = np.mean(fitted[1:] ** 2 + np.diag(covariance)[1:]) + 1e-10
         trust = (_TAIL_DEGREES + 1) / (_TAIL_DEGREES + square / noise)
     effect = fitted[1:] / span
-    return DayEffects(list(terms), effect, np.diag(covariance)[1:] / span**2, centred @ effect)
+    return DayEffects(
+        list(map(str, terms)), effect, np.diag(covariance)[1:] / span**2, centred @ effect
+    )
 
 
 def _terms(counts: Counts) -> pd.DataFrame:

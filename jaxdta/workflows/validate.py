@@ -90,7 +90,7 @@ def validate(
     with running() as notes:
         study = load_study(network, demand, routes, **costs)
         if isinstance(groups, str | os.PathLike):
-            groups = read_groups(groups, study.network)
+            groups = read_groups(Path(groups), study.network)
         members, tables = list(groups or ()), []
         for period in load_counts(study, counts, covariates or ()):
             by_link = link_folds(period, study.network, members, folds, seed)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-TABLES = {"od.csv", "links.csv", "parameters.csv"}
+TABLES = {"od.csv", "links.csv", "parameters.csv", "outliers.csv"}
 INTERVAL = ["sd", "lower", "upper"]
 
 

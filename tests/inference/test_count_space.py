@@ -6,6 +6,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from scipy import linalg, stats
 
+from jaxdta.inference.insight import insight
 from jaxdta.inference.laplace import laplace, link_space
 from jaxdta.inference.priors import SPREADS
 from jaxdta.inference.rounds import on_device
@@ -116,3 +117,27 @@ def test_a_held_noise_gives_the_density_of_the_counts(lone):
     expected = stats.multivariate_normal(flow, noise.of_mean).logpdf(lone.problem.days.average)
     found = eqx.filter_jit(noise.log_likelihood)(lone.problem, lone.effects, lone.state)
     np.testing.assert_allclose(found, expected, 1e-10)
+
+
+def test_left_out_predictions_and_next_links_match_dense_conditioning(lone):
+    jacobian, counted = lone.dense_jacobian(flows), np.asarray(lone.problem.counted)
+    prior = jacobian * lone.diagonal(lone.posterior.expected_variances) @ jacobian.T
+    of_counts = prior[np.ix_(counted, counted)] + lone.posterior.noise.of_mean
+    found = at_mode(lone, insight, lone.state.flow)
+
+    residual = np.asarray(lone.posterior.noise.mean - lone.linear.centre)
+    for link in range(len(counted)):
+        rest = np.arange(len(counted)) != link
+        shift = of_counts[link, rest] @ linalg.solve(of_counts[np.ix_(rest, rest)], residual[rest])
+        np.testing.assert_allclose(found.left_out[link], lone.linear.centre[link] + shift, 1e-6)
+
+    covariance = prior - prior[:, counted] @ linalg.solve(of_counts, prior[counted])
+    flow, whole = np.asarray(lone.state.flow), np.trace(covariance)
+    taken = list(counted)
+    for link, gain in zip(found.next_links[:4].tolist(), found.next_gains, strict=False):
+        total = np.diag(covariance) + 1 + flow + (0.05 * flow) ** 2
+        gains = (covariance**2).sum(axis=0) / total / whole
+        gains[taken] = 0
+        np.testing.assert_allclose([gain, gains[link]], gains.max(), 1e-6)
+        covariance = covariance - np.outer(covariance[link], covariance[link]) / total[link]
+        taken.append(link)

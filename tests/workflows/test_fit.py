@@ -172,3 +172,11 @@ def test_planning_cases_beat_the_published_peer_errors(data, name, links, matrix
     assert error(flows["flow"], flows["flow_true"]) < links
     assert error(od["estimate"], od["trips"]) < matrix
     assert 0.90 <= od["trips"].between(od["lower"], od["upper"]).mean() <= 0.99
+
+
+def test_counts_that_cannot_balance_are_named_by_node():
+    counts = Counts(range(4), [[500, 300, 250, 150]], ["1"])
+    result = jaxdta.fit(
+        network=EIGHT, routes=ROUTES, demand=Demand(["a"], ["c"], [700]), counts=counts
+    )
+    assert any("nodes: b (800 in, 400 out)" in note for note in result.summary["warnings"])

@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxdta import Counts, InputError
+from jaxdta.network.screening import screen
+
+DAYS, LINKS = 40, 50
+DATES = pd.bdate_range("2024-03-04", periods=DAYS)
+
+
+def traffic(seed, factor=1.0):
+    random = np.random.default_rng(seed)
+    level = np.outer(factor * random.lognormal(0, 0.02, DAYS), np.geomspace(30, 3000, LINKS))
+    return random.poisson(level * random.lognormal(0, 0.04, level.shape)).astype(float)
+
+
+def counts_of(values, **more):
+    return Counts(range(values.shape[1]), values, DATES.strftime("%Y-%m-%d")[: len(values)], **more)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_clean_counts_are_nearly_all_kept(seed):
+    result = screen(counts_of(traffic(seed)))
+    assert not result.odd_day.any()
+    assert result.odd_count.sum() <= 2
+
+
+def test_outages_and_spikes_are_set_aside_and_gaps_are_not_faults():
+    values, random = traffic(0), np.random.default_rng(1)
+    wild = random.random(values.shape) < 0.05
+    values = np.where(wild, values * random.choice([0, 3], values.shape), values)
+    values[random.random(values.shape) < 0.2] = np.nan
+    result = screen(counts_of(values))
+    wild &= ~np.isnan(values)
+    assert result.odd_count[wild].all()
+    assert result.odd_count[~wild].mean() < 0.005
+    assert np.isfinite(result.counts.values).sum() == (~np.isnan(values) & ~result.odd_count).sum()
+
+
+def test_a_holiday_is_set_aside_whole():
+    result = screen(counts_of(traffic(0, np.where(np.arange(DAYS) == 7, 0.55, 1))))
+    assert np.flatnonzero(result.odd_day).tolist() == [7]
+    assert "2024-03-13" not in result.counts.days
+
+
+def test_weekday_and_own_covariates_are_learned_and_taken_out():
+    rain = np.random.default_rng(2).exponential(3, DAYS)
+    term = np.where(np.arange(DAYS) < 25, "school", "holiday")
+    factor = np.exp(0.2 * (DATES.day_of_week == 4) - 0.02 * rain - 0.15 * (term == "holiday"))
+    values = traffic(3, factor)
+    result = screen(counts_of(values, covariates={"rain": rain, "term": term}))
+    effect = dict(zip(result.effects.names, result.effects.effect, strict=True))
+    # Days scatter by 0.02, so a contrast of 8 days with 8 has a standard error of 0.01.
+    assert effect["weekday=Friday"] - effect["weekday=Monday"] == pytest.approx(0.2, abs=0.04)
+    assert effect["term=school"] - effect["term=holiday"] == pytest.approx(0.15, abs=0.04)
+    rain_sd = np.sqrt(result.effects.variance[result.effects.names.index("rain")])
+    assert abs(effect["rain"] + 0.02) < 4 * rain_sd < 0.01
+    assert not result.odd_day.any()
+    assert np.nanmean(result.counts.values) == pytest.approx(values.mean(), rel=0.005)
+    assert np.log(np.nansum(result.counts.values, axis=1)).std() < 0.04
+
+
+@pytest.mark.parametrize("shape", [(1, 50), (4, 50), (40, 1), (40, 3)])
+def test_few_days_or_links_pass_through(shape):
+    values = traffic(0)[: shape[0], -shape[1] :]
+    np.testing.assert_array_equal(screen(counts_of(values)).counts.values, values)
+
+
+def test_counts_that_are_all_zero_pass_through():
+    assert not screen(counts_of(np.zeros((DAYS, 8)))).odd_count.any()
+
+
+def test_a_covariate_with_a_label_for_every_day_is_refused():
+    labels = {"note": [f"note {day}" for day in range(60)]}
+    with pytest.raises(InputError, match="60 different values"):
+        screen(Counts([0], np.ones((60, 1)), range(60), covariates=labels))

@@ -1,0 +1,32 @@
+"""Small seeded versions of the studies in `scripts/`."""
+
+import pytest
+
+from scripts import study_real_counts, study_simulated
+
+
+@pytest.fixture(scope="module")
+def world(town):
+    return study_simulated.make_world(town / "links.csv", town / "true_demand.csv", 0.8)
+
+
+def test_intervals_cover_despite_outliers_and_gaps(world):
+    table = study_simulated.coverage(world, range(12), dirty=True)
+    assert table["converged"].all()
+    for name in ("demand", "uncounted"):
+        assert abs(table[name].mean() - 0.95) < 4 * table[name].sem()
+    # Fewer than 9 of 12 has a chance of 0.2%.
+    assert table["theta"].sum() >= 9
+
+
+def test_covariances_add_to_what_means_tell(world):
+    table = study_simulated.second_order(world, range(4), [500])
+    gain = table["means"] - table["likelihood"]
+    assert table["converged"].all()
+    assert gain.mean() > 3 * gain.sem()
+
+
+def test_on_ktm_the_fit_matches_gls_that_is_told_the_priors_spread(data):
+    table = study_real_counts.ktm(data / "ktm", "", range(6))
+    assert table["converged"].all()
+    assert table["fit"].mean() < 1.05 * table["gls"].mean()
