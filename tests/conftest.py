@@ -14,6 +14,8 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory(prefix="jaxdta-tests-", ignore_cleanup_errors=True)
         config.add_cleanup(cache.cleanup)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = cache.name
+        # Workers whose BLAS threads spin for the same cores run many times slower.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

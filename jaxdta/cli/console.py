@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 import time
@@ -75,6 +76,10 @@ def _outcome(summary: dict[str, Any]) -> str:
     return f"{verdict} in {summary['timings']['total']:.1f} s"
 
 
+def _percent(value: float | None) -> str:
+    return "n/a" if value is None or math.isnan(value) else f"{value:.1f}%"
+
+
 def _intrazonal(summary: dict[str, Any]) -> Iterator[str]:
     if trips := summary["intrazonal_trips"]:
         yield f"Inside zones: {trips:,.1f} trips, which use no link and stay as given"
@@ -90,10 +95,8 @@ def describe_fit(result: Fit) -> Iterator[str]:
         interval = f"{row['lower']:.3g} to {row['upper']:.3g}"
         yield f"theta{period}: {row['estimate']:.3g} (95%: {interval})"
     yield f"GEH below 5 on {summary['geh_below_5']:.0%} of counted links"
-    left_out = summary["error_left_out"]
-    yield f"Error on counted links: {summary['error_in_sample']:.1f}% as fitted" + (
-        "" if left_out is None else f", {left_out:.1f}% with each left out"
-    )
+    fitted, left_out = (_percent(summary[f"error_{kind}"]) for kind in ("in_sample", "left_out"))
+    yield f"Error on counted links: {fitted} as fitted, {left_out} with each left out"
     yield f"Log-likelihood: {summary['log_likelihood']:,.2f}"
 
 
@@ -101,7 +104,7 @@ def describe_validation(result: Validation) -> Iterator[str]:
     yield f"{_outcome(result.summary)}: {result.summary['options']['hold_out']} held out"
     for row in result.scores.to_dict("records"):
         yield (
-            f"{row['method']:>5}: error {row['error']:.1f}%, GEH below 5 on "
+            f"{row['method']:>5}: error {_percent(row['error'])}, GEH below 5 on "
             f"{row['geh_below_5']:.0%}, 95% intervals cover {row['coverage']:.0%}"
         )
 

@@ -63,8 +63,8 @@ def linearise(
     """
     jacobian = sensitivity(problem, effects, state.flow, problem.counted, last_elasticity, pace)
     flow, count = state.flow[problem.counted], problem.days.average
-    # A count may be far too low or too high, and so may the flow: let the larger set the scale.
-    level = jnp.sqrt((flow**2 + count**2) / 2)
+    # Errors sized by the count would favour low counts, so it matters only far above the flow.
+    level = jnp.maximum(flow, count / 2)
     shares = problem.indices.counted.shares.rows(state.probability)
     of_flow = problem.flow_covariance(effects, state.probability)
     daily = {
@@ -80,7 +80,7 @@ def linearise(
     else:
         always = of_flow if assumptions.uses_covariance else jnp.diag(problem.least_variance)
     present = {*assumptions.learned, *assumptions.given}
-    floor = jnp.full_like(count, count.mean() ** 2)
+    floor = jnp.full_like(count, jnp.minimum(count, 10 * (1 + flow.max())).mean() ** 2)
     return jacobian, Linearised(
         centre=flow - jacobian.forward(_moved(assumptions, effects)),
         by_effect=jacobian.covariances(),

@@ -83,7 +83,8 @@ def posterior(
     prior = damped = assumptions.effect_variances(variances)
     # The mean of a lognormal variance, short of its far tail, which the counts rule out.
     raised = {
-        name: log + jnp.minimum(spreads.log_sd[name], 0.5) ** 2 for name, log in spreads.log.items()
+        name: log + jnp.minimum(spreads.log_sd[name], 0.35) ** 2
+        for name, log in spreads.log.items()
     }
     expected = assumptions.effect_variances(assumptions.variances(raised))
     covariance = total_covariance(linear.by_effect, prior)

@@ -30,7 +30,7 @@ class Spread(NamedTuple):
 DEMAND_SPREADS = {
     "origin_sd": Spread(0.15, 1.0, 0.15),
     "destination_sd": Spread(0.15, 1.0, 0.15),
-    "cell_sd": Spread(0.4, 0.45, 0.4),
+    "cell_sd": Spread(0.35, 0.45, 0.35),
 }
 COST_SPREADS = {"cost_sd": Spread(0.05, 1.5, 0.1)}
 # These start wide, so that early rounds do not bend the matrix to fit routes that are still wrong.

@@ -91,7 +91,7 @@ def fit_round(
     )
     most_fall = 1.0 if progress.rounds < _CAUTIOUS_ROUNDS else 3.0
     # Each try of the spreads costs a factorisation, which is next to nothing with few links.
-    tries = 4 if n_counted > 500 else 20
+    tries = 4 if n_counted > 200 else 20
     spreads = learn_spreads(
         linear, problem.days, assumptions, progress.spreads, *on_device(most_fall, tries)
     )

@@ -14,7 +14,7 @@ from jaxdta.likelihood.linalg import invert
 
 # Lasting errors are Student's t with this many degrees of freedom.
 TAIL_DEGREES = 4.0
-_TOLERANCE = 0.001
+_TOLERANCE = 0.005
 # A linearisation holds only nearby, so one round may raise a log spread this much at most.
 _MOST_RISE = 0.7
 

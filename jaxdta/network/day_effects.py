@@ -44,10 +44,11 @@ def day_effects(counts: Counts, log_level: Float[np.ndarray, " day"]) -> DayEffe
         noise = np.mean(trust * square) + 1e-8
         prior = np.mean(fitted[1:] ** 2 + np.diag(covariance)[1:]) + 1e-10
         trust = (_TAIL_DEGREES + 1) / (_TAIL_DEGREES + square / noise)
+    # The dummies of one covariate sum to 1, so only their contrasts are known: project on those.
+    contrast = np.linalg.pinv(design[:, 1:]) @ design[:, 1:]
+    variance = np.diag(contrast @ covariance[1:, 1:] @ contrast.T) / span**2
     effect = fitted[1:] / span
-    return DayEffects(
-        list(map(str, terms)), effect, np.diag(covariance)[1:] / span**2, centred @ effect
-    )
+    return DayEffects(list(map(str, terms)), effect, variance, centred @ effect)
 
 
 def _terms(counts: Counts) -> pd.DataFrame:
@@ -56,6 +57,8 @@ def _terms(counts: Counts) -> pd.DataFrame:
     dates = pd.to_datetime(pd.Series(counts.days), format="%Y-%m-%d", errors="coerce")
     if len(dates) >= _FEWEST_DAYS_FOR_WEEKDAYS and dates.notna().all():
         covariates.setdefault("weekday", dates.dt.day_name().to_numpy())
+    if counts.series is not None and len(set(counts.series)) <= _MOST_LEVELS:
+        covariates.setdefault("series", counts.series)
     terms = pd.DataFrame(index=range(len(counts.days)))
     for name, values in covariates.items():
         levels = pd.unique(values)

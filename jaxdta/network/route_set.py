@@ -25,6 +25,13 @@ class RouteSet:
         incidence = sparse.csr_array(sparse.vstack([self.incidence, other.incidence]))
         return RouteSet(incidence, np.concatenate([self.pair, other.pair]), self.n_pairs)
 
+    def union(self, other: "RouteSet") -> "RouteSet":
+        """These routes, followed by those of `other` that are not among them."""
+        mine, theirs = (
+            hash_rows(part.incidence) + part.pair.astype(np.uint64) for part in (self, other)
+        )
+        return self.join(other.select(~np.isin(theirs, mine)))
+
     def least(self, values: Float[np.ndarray, " route"]) -> Float[np.ndarray, " pair"]:
         """Each pair's smallest value; infinite for a pair with no route."""
         least = np.full(self.n_pairs, np.inf)

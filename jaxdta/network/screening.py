@@ -22,6 +22,7 @@ _BORROWED_DAYS = 10
 _TAIL_DEGREES = (3, 5, 10, 30)
 _ODD_DAY_SHARE = 0.5
 _NORMAL_MAD = 0.6745
+_BUSY = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,22 +37,31 @@ class Screening:
 
 
 def screen(counts: Counts) -> Screening:
-    values = counts.values
+    seen = ~np.isnan(counts.values)
+    # A day of nothing but zeros on a busy network is an outage, however many such days there are.
+    totals = np.nansum(counts.values, axis=1)
+    usual_total = seen @ np.nanmean(counts.values, axis=0)
+    outage = (totals == 0) & (usual_total > _BUSY)
+    values = np.where(outage[:, None], np.nan, counts.values)
     with warnings.catch_warnings():
         # The median of no values is NaN, which is what is wanted here.
         warnings.filterwarnings("ignore", "All-NaN", RuntimeWarning)
         link_level, day_level = _levels(values)
-        effects = day_effects(counts, np.log(np.maximum(day_level, 1e-3)))
+        # With few links a day's level is too rough to judge its counts by, but serves a regression.
+        rough = np.nansum(values, axis=1) / np.maximum(~np.isnan(values) @ link_level, 1)
+        rough = np.where((seen.sum(axis=0).max() >= _FEWEST) & (rough > 0), rough, np.nan)
+        level = np.where(np.isnan(day_level) & bool(counts.covariates), rough, day_level)
+        effects = day_effects(counts, np.log(np.maximum(level, 1e-3)))
         usual = np.exp(effects.of_day) / np.exp(effects.of_day).mean()
         expected = np.outer(np.where(np.isnan(day_level), usual, day_level), link_level)
         odd_count = _odd_counts(values, expected)
         odd_day = _odd_levels(day_level / usual, np.median(np.nansum(values, axis=1)))
-    seen = ~np.isnan(values)
+    odd_day |= outage
     odd_day |= odd_count.sum(axis=1) > np.maximum(_ODD_DAY_SHARE * seen.sum(axis=1), _FEWEST)
     odd_count = seen & (odd_count | odd_day[:, None])
     # A link keeps its counts if it would otherwise have none.
     odd_count &= (seen & ~odd_count).any(axis=0)
-    kept = counts.select(seen & ~odd_count, values / usual[:, None])
+    kept = counts.select(seen & ~odd_count, counts.values / usual[:, None])
     return Screening(kept, effects, odd_day, odd_count, expected)
 
 
@@ -59,7 +69,7 @@ def _levels(
     values: Float[np.ndarray, "day counted"],
 ) -> tuple[Float[np.ndarray, " counted"], Float[np.ndarray, " day"]]:
     """Median polish. A day's level comes from the busier links, and is NaN if it has too few."""
-    link_level = np.nanmedian(values, axis=0)
+    link_level = np.nan_to_num(np.nanmedian(values, axis=0))
     repeated = (~np.isnan(values)).sum(axis=0) >= _FEWEST
     telling = repeated & (link_level > max(np.quantile(link_level, 0.25) - 1, 0))
     day_level = np.full(len(values), np.nan)

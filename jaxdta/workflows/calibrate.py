@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 import optax
+from jaxtyping import Float
 
 from jaxdta.errors import InputError
 from jaxdta.inference.estimate import Estimate, estimate
 from jaxdta.inference.optimiser import metric_lbfgs
-from jaxdta.inference.priors import DISPERSION_CENTRE, THETA_CENTRE, Assumptions
+from jaxdta.inference.priors import DISPERSION_CENTRE, THETA_CENTRE, THETA_LIMIT, Assumptions
 from jaxdta.inference.problem import Effects, Problem
 from jaxdta.inference.rounds import (
     NumericalError,
@@ -32,6 +33,7 @@ from jaxdta.workflows.study import GivenRoutes, Study, warn
 
 # The routes in use suffice when fewer than this share of trips would take another.
 _MISSING_TOLERANCE = 1e-3
+_WILD = 4.0
 # One instance, so that a second fit reuses the first one's compiled code.
 _OPTIMISER = metric_lbfgs()
 # Steps a round for an optimiser that does not use the metric.
@@ -68,6 +70,10 @@ class Calibration:
     missing: float
     converged: bool
 
+    def mean_counts(self) -> Float[np.ndarray, " counted"]:
+        """Each link's mean count, without those that were set aside."""
+        return np.nanmean((self.screening.counts if self.screening else self.counts).values, axis=0)
+
     def spreads(self) -> dict[str, float]:
         """The standard deviation of every term in the model, learned or given."""
         learned = {name: math.exp(log) for name, log in self.progress.spreads.log.items()}
@@ -85,13 +91,15 @@ def calibrate(
 ) -> Calibration:
     if specification.method == "moments" and not given.repeated:
         raise InputError("--method moments needs several days of counts. Use gls, or the default.")
+    if given.covariates and not specification.robust:
+        raise InputError("Only the default model and method use covariates. Leave --covariate out.")
     screening = screen(given) if specification.robust else None
     counts, report = screening.counts if screening else given, search.report
     optimiser = search.optimiser or _OPTIMISER
     round_steps = None if search.optimiser is None else _OWN_OPTIMISER_STEPS
     start = first_routes(study, lambda flow: _scale(flow, counts, specification))
     theta = math.expm1(_first_theta(specification, start)[0]) / start.trip_cost
-    pool = RoutePool.of(start.routes).reviewed(study, start.cost, theta, study.trips)
+    pool = RoutePool.of(start).reviewed(study, start.cost, theta, study.trips)
     pool, routes = pool.adopted(afresh=True)
     problem, conflict = build_problem(study, counts, specification, routes, start.trip_cost)
     if conflict and isinstance(study.routing, GivenRoutes):
@@ -114,7 +122,9 @@ def calibrate(
             f"round {progress.rounds}: theta {theta:.3g}, {demand.sum():,.0f} trips, "
             f"{len(routes):,} routes, gain in sight {progress.decrement:.2g}"
         )
-        pool = pool.reviewed(study, link_cost, float(theta), demand)
+        # In user equilibrium, a route that is never the shortest has no flow, however close it is.
+        at_limit = float(progress.effects.theta) >= THETA_LIMIT and progress.target is None
+        pool = pool.reviewed(study, link_cost, float(theta), demand, proven_only=at_limit)
         missing = pool.missing
         if progress.converged and missing < _MISSING_TOLERANCE:
             break
@@ -151,12 +161,18 @@ def calibrate(
 
 
 def _scale(flow: np.ndarray, counts: Counts, specification: Specification) -> float:
-    """The factor on the prior that matches the total of the counts, if the model has one."""
+    """The factor on the prior that the counts suggest, if the model has one.
+
+    It is a ratio of totals in which no count is far from the median ratio, so no wild one sets it.
+    """
     if "scale" not in specification.scalars():
         return 1.0
-    modelled, counted = flow[counts.links].sum(), np.nanmean(counts.values, axis=0).sum()
-    ratio = counted / modelled if modelled > 0 and counted > 0 else 1.0
-    return specification.fixed.get("scale", ratio)
+    modelled, counted = flow[counts.links], np.nanmedian(counts.values, axis=0)
+    ratio = 1.0
+    if (both := (modelled > 0) & (counted > 0)).any():
+        usual = np.median(counted[both] / modelled[both])
+        ratio = np.minimum(counted, _WILD * usual * modelled).sum() / modelled.sum()
+    return specification.fixed.get("scale", float(ratio))
 
 
 def _first_theta(specification: Specification, start: Start) -> tuple[float, float | None]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxdta.errors import name_some
 from jaxdta.inference.priors import PRIOR_SD, THETA_LIMIT
+from jaxdta.model.costs import cost_on_host
 from jaxdta.network.screening import Screening
 from jaxdta.network.values import Counts
 from jaxdta.workflows.calibrate import Calibration
@@ -17,6 +18,7 @@ _ODD_SCALE = 1.7
 # The trust of a link whose lasting error is about five times its scale.
 _SUSPECT = 0.17
 _SMALL_COUNT = 5
+_ODD_DELAY = 10
 # The share of a junction's flow that may go missing, besides chance.
 _IMBALANCE = 0.2
 
@@ -55,6 +57,12 @@ def diagnose(study: Study, fit: Calibration) -> Iterator[str]:
             f"The counts imply {ratio:.2g} times the prior's trips. Check that both cover the same "
             "length of time and the same vehicles."
         )
+    free, congested = (cost_on_host(study.cost, share * result.flow) for share in (0, 1))
+    if result.flow @ congested > _ODD_DELAY * (free_total := result.flow @ free):
+        yield (
+            f"Congestion makes trips {result.flow @ congested / free_total:,.0f} times as costly "
+            "as in free flow. Capacities are hourly: if the trips cover longer, give --hours."
+        )
     if unbounded := int(np.isinf(result.variances.total).sum()):
         yield (
             f"Without a prior the counts do not bound the demand of {unbounded:,} pairs, so their "
@@ -65,6 +73,9 @@ def diagnose(study: Study, fit: Calibration) -> Iterator[str]:
 
 
 def _diagnose_screening(counts: Counts, screening: Screening) -> Iterator[str]:
+    terms = {term.partition("=")[0] for term in screening.effects.names}
+    if idle := counts.covariates.keys() - terms:
+        yield f"Too few days differ in these covariates to use them: {name_some(idle)}."
     if screening.odd_day.any():
         yield (
             "These days are unlike the others, and were set aside (see outliers.csv): "
@@ -79,12 +90,12 @@ def _diagnose_screening(counts: Counts, screening: Screening) -> Iterator[str]:
 
 def _diagnose_balance(study: Study, fit: Calibration) -> Iterator[str]:
     """Name the junctions where all links are counted, no trip begins or ends, and flow is lost."""
-    network, counts = study.network, fit.screening.counts if fit.screening else fit.counts
+    network = study.network
     if network.from_node is None or network.to_node is None:
         return
     nodes, (tail, head) = np.unique([network.from_node, network.to_node], return_inverse=True)
     count = np.full(len(tail), np.nan)
-    count[counts.links] = np.nanmean(counts.values, axis=0)
+    count[fit.counts.links] = fit.mean_counts()
     into, out_of = (np.bincount(end, count, len(nodes)) for end in (head, tail))
     incidence = fit.routes.incidence
     driven = np.diff(incidence.indptr) > 0

@@ -95,6 +95,10 @@ def fit(
 
     model = "robust" if specification.robust else "plain"
     geh = links["geh"].dropna()
+    kept = np.full((len(fits), len(study.network.link_ids)), np.nan)
+    for row, one in zip(kept, fits, strict=True):
+        row[one.counts.links] = one.mean_counts()
+    kept = kept.ravel()
     figures = {
         "converged": all(one.converged for one in fits),
         "log_likelihood": sum(one.estimate.log_likelihood for one in fits),
@@ -105,8 +109,8 @@ def fit(
         "trips": float(od["estimate"].sum()),
         "intrazonal_trips": study.intrazonal_trips * len(fits),
         "geh_below_5": float((geh < 5).mean()),
-        "error_in_sample": percent_error(links["flow"], links["count"]),
-        "error_left_out": percent_error(links["left_out"], links["count"]),
+        "error_in_sample": percent_error(links["flow"], kept),
+        "error_left_out": percent_error(links["left_out"], kept),
         "periods": [_period_figures(one) for one in fits],
     }
     options = {"model": model, "method": method, "likelihood": likelihood, "demand_law": demand_law}

@@ -150,7 +150,7 @@ def _predict_all(
 def _prediction_variance(fit: Calibration) -> Float[np.ndarray, " link"]:
     """The flow's variance and its lasting error's, as the normal with the same 95% interval."""
     spreads, flow = fit.spreads(), fit.estimate.flow
-    floor = spreads.get("link_error_floor", 0) * np.nanmean(fit.counts.values)
+    floor = spreads.get("link_error_floor", 0) * fit.mean_counts().mean()
     lasting = (spreads.get("link_error_sd", 0) * flow) ** 2 + floor**2
     return fit.estimate.variances.flow + lasting * (stdtrit(TAIL_DEGREES, 0.975) / Z) ** 2
 
@@ -169,7 +169,7 @@ def _daily_variance(
 
 def _score(rows: pd.DataFrame, hours: float) -> dict[str, Any]:
     return {
-        "error": percent_error(rows["flow"], rows["count"]) or 0.0,
+        "error": percent_error(rows["flow"], rows["count"]),
         "rmse": float(np.sqrt(np.mean((rows["flow"] - rows["count"]) ** 2))),
         "geh_below_5": float(np.mean(geh(rows["flow"], rows["count"], hours) < 5)),
         "coverage": float(

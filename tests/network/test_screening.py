@@ -75,3 +75,23 @@ def test_a_covariate_with_a_label_for_every_day_is_refused():
     labels = {"note": [f"note {day}" for day in range(60)]}
     with pytest.raises(InputError, match="60 different values"):
         screen(Counts([0], np.ones((60, 1)), range(60), covariates=labels))
+
+
+def test_days_of_zeros_are_outages_even_when_they_are_most_days():
+    values = traffic(0)
+    values[:25] = 0
+    assert screen(counts_of(values)).odd_day.tolist() == [True] * 25 + [False] * 15
+
+
+def test_a_series_at_another_level_is_kept():
+    series = np.where(np.arange(DAYS) < 4, "fair", "usual")
+    result = screen(counts_of(traffic(0, np.where(series == "fair", 1.5, 1)), series=series))
+    assert not result.odd_day.any()
+
+
+def test_a_covariate_is_learned_from_few_links_too():
+    rain = np.arange(DAYS) % 2
+    values = traffic(0, 0.6**rain)[:, -3:]
+    effects = screen(counts_of(values, covariates={"rain": rain})).effects
+    at = effects.names.index("rain")
+    assert abs(effects.effect[at] - np.log(0.6)) < 4 * np.sqrt(effects.variance[at]) < 0.1

@@ -180,3 +180,19 @@ def test_counts_that_cannot_balance_are_named_by_node():
         network=EIGHT, routes=ROUTES, demand=Demand(["a"], ["c"], [700]), counts=counts
     )
     assert any("nodes: b (800 in, 400 out)" in note for note in result.summary["warnings"])
+
+
+def test_a_missing_value_code_among_single_counts_does_not_move_theta(inputs):
+    clean = one_count_a_link(inputs["counts"])
+    coded = dataclasses.replace(
+        clean, values=np.where(clean.links == clean.links[5], 999999, clean.values)
+    )
+    before, after = (row(jaxdta.fit(**inputs | {"counts": c}), "theta") for c in (clean, coded))
+    assert abs(after["estimate"] - before["estimate"]) < before["sd"]
+
+
+def test_daily_trips_against_hourly_capacities_are_pointed_out(inputs):
+    daily = dataclasses.replace(inputs["demand"], trips=12 * inputs["demand"].trips)
+    counts = one_count_a_link(inputs["counts"], 12)
+    result = jaxdta.fit(network=inputs["network"], demand=daily, counts=counts, max_rounds=5)
+    assert any("--hours" in note for note in result.summary["warnings"])
