@@ -39,7 +39,7 @@ def run(
         options["weights"] = _named_values("--weight", options.pop("weight"))
         if "fix" in options:
             options["fix"] = _named_values("--fix", options["fix"])
-        _keep_compiled_code()
+        _tune_libraries()
         result = workflow()(**options, progress=progress)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -64,11 +64,13 @@ def _named_values(option: str, items: list[str] | None) -> dict[str, float | Non
     return values
 
 
-def _keep_compiled_code() -> None:
-    """Turn on JAX's persistent cache, unless its own settings say otherwise."""
+def _tune_libraries() -> None:
+    """Settings that JAX and SciPy read on import. The user's own take precedence."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "jaxdta"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # Idle BLAS threads otherwise spin, and take the cores from JAX's.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "8")
 
 
 def _outcome(summary: dict[str, Any]) -> str:

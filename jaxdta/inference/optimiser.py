@@ -23,7 +23,7 @@ class _Memory(NamedTuple):
     started: Bool[Array, ""]
 
 
-def metric_lbfgs(memory: int = 10, longest: float = 2.0) -> optax.GradientTransformationExtraArgs:
+def metric_lbfgs(memory: int = 8, longest: float = 2.0) -> optax.GradientTransformationExtraArgs:
     """L-BFGS that starts from a given metric, so that its first step is Gauss-Newton's.
 
     `update` takes `metric`, a function that multiplies a gradient by an approximate inverse

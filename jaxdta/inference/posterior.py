@@ -129,7 +129,7 @@ def descend(
 ) -> tuple[Descent[Effects, Array], Float[Array, ""]]:
     """Step towards the mode. Also give the Gauss-Newton step that theta would take if free."""
     assumptions, noise, prior = posterior.assumptions, posterior.noise, posterior.prior_variances
-    precise = 1e-6 if assumptions.robust else 1e-10
+    precise = (1e-6 if assumptions.uses_covariance else 2e-5) if assumptions.robust else 1e-10
 
     def actual(point: Effects) -> Effects:
         shrink = jnp.exp(-posterior.metric.jacobian.elasticity * (point.theta - start.theta))

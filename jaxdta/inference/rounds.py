@@ -90,8 +90,9 @@ def fit_round(
         problem, assumptions, effects, state, *on_device(progress.elasticity, progress.pace)
     )
     most_fall = 1.0 if progress.rounds < _CAUTIOUS_ROUNDS else 3.0
-    # Each try of the spreads costs a factorisation, which is next to nothing with few links.
-    tries = 4 if n_counted > 200 else 20
+    # With few links a step costs next to nothing, so a round goes further than it must.
+    cheap = n_counted <= 200
+    tries = 20 if cheap else 4
     spreads = learn_spreads(
         linear, problem.days, assumptions, progress.spreads, *on_device(most_fall, tries)
     )
@@ -100,7 +101,9 @@ def fit_round(
 
     # The posterior's own spread in log density is about half the number of counted links.
     tolerance = (1e-4 if assumptions.flat else 1e-3) * n_counted
-    aim, reduction = (1e-14, 1e-6) if assumptions.flat else (tolerance / 10, 0.03)
+    aim, reduction = (
+        (1e-14, 1e-10) if assumptions.flat else (tolerance * (0.1 if cheap else 2), 0.03)
+    )
     # The metric serves longer where it is only approximate to begin with.
     max_evaluations = max_evaluations or (
         200 if assumptions.flat else 30 if assumptions.uses_covariance else 12
@@ -122,7 +125,8 @@ def fit_round(
         rounds=progress.rounds + 1,
         evaluations=progress.evaluations + int(descent.evaluations),
         decrement=float(descent.first_decrement),
-        converged=bool(descent.first_decrement < 2 * tolerance)
+        converged=bool(descent.first_decrement < 5 * tolerance)
+        and bool(descent.decrement <= 2 * tolerance)
         and bool(spreads.decrement < max(_SPREAD_TOLERANCE, 2 * tolerance))
         and not spreads.limited,
     )
@@ -150,7 +154,8 @@ def _stage_theta(progress: Progress, pull: float) -> Progress:
         wanted = theta
     elif abs(pull) > _SMALL_PULL and pull * progress.last_stage >= 0:
         # Gauss-Newton falls short here, since flows go as 1 / theta.
-        wanted = float(np.clip(theta + np.clip(2 * pull, -_STAGE, _STAGE), 0, THETA_LIMIT))
+        wanted = float(np.clip(theta + np.clip(3 * pull, -_STAGE, _STAGE), 0, THETA_LIMIT))
+        wanted = THETA_LIMIT if pull > 0 and wanted > THETA_LIMIT - _SMALL_PULL else wanted
     else:
         wanted, hold = theta, False
     return replace(
