@@ -36,13 +36,17 @@ def test_simulate_writes_whole_counts_for_every_link_and_day(cli, town, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("command", "name"), [("assign", "routes.csv"), ("simulate", "counts.csv")]
+    ("command", "name", "random"),
+    [("assign", "routes.csv", False), ("simulate", "counts.csv", True)],
 )
-def test_a_rerun_replaces_its_results_and_the_seed_decides_them(cli, tmp_path, command, name):
+def test_a_rerun_replaces_its_results_and_only_draws_follow_the_seed(
+    cli, tmp_path, command, name, random
+):
     (tmp_path / "notes.txt").write_text("mine")
     contents = []
     for seed in (0, 1, 0):
         assert cli(command, out=tmp_path, seed=seed).status == 0
         contents.append((tmp_path / name).read_bytes())
-    assert contents[0] == contents[2] != contents[1]
+    assert contents[0] == contents[2]
+    assert (contents[0] != contents[1]) == random
     assert (tmp_path / "notes.txt").read_text() == "mine"

@@ -111,7 +111,7 @@ def test_each_period_is_fitted_apart_and_has_its_own_rows(cli, fitted, town, tmp
     assert done.status == 0
     for name in TABLES:
         rows = len(fitted.table(name))
-        assert done.table(name)["period"].value_counts().to_dict() == {"am": rows, "pm": rows}
+        assert done.table(name)["period"].tolist() == ["am"] * rows + ["pm"] * rows
     estimate = dict(list(done.table("od.csv").groupby("period")["estimate"]))
     assert_allclose(estimate["am"], fitted.table("od.csv")["estimate"], rtol=1e-6)
     assert estimate["pm"].sum() / estimate["am"].sum() == pytest.approx(0.8, abs=0.02)
