@@ -44,7 +44,7 @@ class Case(NamedTuple):
 def make_case(folder: Path, random: np.random.Generator) -> Case:
     files = folder / "Winnipeg_net.tntp", folder / "Winnipeg_trips.tntp"
     study = load_study(*files, None, choice="logit", weights=None, hours=1, close_zones=False)
-    start = first_routes(study, seed=0)
+    start = first_routes(study)
     independent = independent_columns(start.routes.incidence)
     counted = np.sort(random.choice(independent, N_COUNTED, replace=False))
     index, demand = jaxdta.index_routes(start.routes), jnp.asarray(study.trips)

@@ -168,10 +168,11 @@ def _days(
 
 
 def _covariate(table: Table, name: str) -> Shaped[np.ndarray, " row"]:
-    """A column as numbers if it holds numbers, and otherwise as labels."""
+    """A column as numbers if most of its cells are numbers, and otherwise as labels."""
     labels = table.filled(name)
-    numeric = all(re.fullmatch(r"[\d.,+-]*\d", label) for label in pd.unique(labels))
-    return table.numbers(name) if numeric else labels
+    codes, distinct = pd.factorize(labels)
+    numeric = [re.fullmatch(r"[\d.,+-]*\d([eE][+-]?\d+)?", text) is not None for text in distinct]
+    return table.numbers(name) if np.array(numeric)[codes].mean() > 0.5 else labels
 
 
 def _by_day(

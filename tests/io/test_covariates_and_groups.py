@@ -14,7 +14,7 @@ def written(tmp_path, text):
 @pytest.mark.parametrize(
     "text",
     [
-        "day,link_id,count,rain,term\n2,a,5,0.5,off\n1,a,7,2,on\n1,b,8,2,on\n",
+        "day,link_id,count,rain,term\n2,a,5,5E-01,off\n1,a,7,2,on\n1,b,8,2,on\n",
         "Day;Rain;TERM;a;b\n1;2;on;7;8\n2;0,5;off;5;\n",
     ],
 )
