@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +125,8 @@ def _predict_all(
     lent = {"theta": fit.theta()} | {
         name: value for name, value in specification.fixed.items() if name == "cell_sd"
     }
-    gls = calibrate(study, seen, specify("plain", "gls", "poisson", lent), search)
+    bare = replace(seen, covariates={})
+    gls = calibrate(study, bare, specify("plain", "gls", "poisson", lent), search)
     start = first_routes(study)
     prior = load_network(study, start, study.cost, fit.theta(), search.report)
     certain = np.zeros(len(study.network.link_ids))

@@ -54,3 +54,15 @@ def test_the_fit_predicts_unseen_links_better_than_a_poor_prior(town, tmp_path):
     rows = pd.read_csv(tmp_path / "out" / "held_out.csv").query("method == 'fit'")
     error = np.sqrt(np.mean((rows["flow"] - rows["count"]) ** 2)) / rows["count"].mean()
     assert scores.loc["fit", "error"] == pytest.approx(100 * error)
+
+
+def test_covariates_serve_the_fit_and_do_not_stop_its_rivals():
+    rain = np.arange(12) % 2
+    values = np.random.default_rng(0).poisson(np.outer(500 * 0.8**rain, np.ones(6)))
+    counts = Counts(range(6), values, range(12), covariates={"rain": rain})
+    demand = jaxdta.Demand(["0"], ["8"], [300])
+    result = jaxdta.validate(
+        network=LINKS, demand=demand, counts=counts, covariates=["rain"], folds=2
+    )
+    assert result.scores["method"].tolist() == ["fit", "prior", "gls"]
+    assert result.summary["converged"]
