@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.laplace import LinkSpace
 from jaxdta.inference.posterior import Posterior
-from jaxdta.inference.priors import off_centre
+from jaxdta.inference.priors import estimated_moves
 from jaxdta.inference.problem import Effects, Problem
 
 _SUGGESTIONS = 10
@@ -35,7 +35,7 @@ def insight(
     effects: Effects,
     flow: Float[Array, " link"],
 ) -> Insight:
-    moved = jax.tree.map(lambda move, free: move * (free > 0), off_centre(effects), space.prior)
+    moved = estimated_moves(effects, space.prior)
     residual = posterior.noise.mean - flow[problem.counted] + space.jacobian.forward(moved)
     root = space.root
     left_out = posterior.noise.mean - (root @ residual) @ root / jnp.sum(root**2, axis=0)

@@ -136,8 +136,7 @@ def _explained_by_covariance(
 
     def covariance(point: Array, flow: Array) -> Array:
         moved = unravel(point)
-        shrink = jnp.exp(-everywhere.elasticity * (moved.theta - effects.theta))
-        cost = problem.link_cost(moved._replace(cost=moved.cost * shrink))(flow)
+        cost = problem.link_cost(everywhere.keeping_pull(moved, effects))(flow)
         choice = problem.route_choice(moved)
         return problem.flow_covariance(moved, choice.probabilities(problem.indices.routes, cost))
 

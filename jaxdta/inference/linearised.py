@@ -1,11 +1,10 @@
 """The model linearised at one point, where every random term is a covariance of the counts."""
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdta.inference.priors import Assumptions, Scalars, off_centre
+from jaxdta.inference.priors import Assumptions, Scalars, estimated_moves
 from jaxdta.inference.problem import Effects, Problem
 from jaxdta.inference.sensitivity import Sensitivity, sensitivity, total_covariance
 from jaxdta.likelihood.linalg import add_diagonal
@@ -93,5 +92,4 @@ def linearise(
 def _moved(assumptions: Assumptions, effects: Effects) -> Effects:
     """How far the estimated effects are from their prior means."""
     variances = assumptions.variances(dict.fromkeys(assumptions.learned, jnp.zeros(())))
-    estimated = assumptions.effect_variances(variances)
-    return jax.tree.map(lambda moved, free: moved * (free > 0), off_centre(effects), estimated)
+    return estimated_moves(effects, assumptions.effect_variances(variances))

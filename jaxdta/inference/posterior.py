@@ -132,8 +132,7 @@ def descend(
     precise = (1e-6 if assumptions.uses_covariance else 2e-5) if assumptions.robust else 1e-10
 
     def actual(point: Effects) -> Effects:
-        shrink = jnp.exp(-posterior.metric.jacobian.elasticity * (point.theta - start.theta))
-        return point._replace(cost=point.cost * shrink)
+        return posterior.metric.jacobian.keeping_pull(point, start)
 
     def objective(point: Effects, flow: Array) -> tuple[Array, Array]:
         effects = actual(point)

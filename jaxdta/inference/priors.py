@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -86,3 +87,8 @@ def off_centre(effects: Effects) -> Effects:
     return effects._replace(
         theta=effects.theta - THETA_CENTRE, dispersion=effects.dispersion - DISPERSION_CENTRE
     )
+
+
+def estimated_moves(effects: Effects, variances: Effects) -> Effects:
+    """`off_centre`, with 0 for the effects that are held, whose prior variance is 0."""
+    return jax.tree.map(lambda moved, free: moved * (free > 0), off_centre(effects), variances)

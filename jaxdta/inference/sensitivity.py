@@ -34,6 +34,11 @@ class Sensitivity(eqx.Module):
         parts = self.to_loading[rows], self.to_cost[rows], self.to_theta[rows]
         return Sensitivity(*parts, self.elasticity, self.shares, self.slope, self.pairs)
 
+    def keeping_pull(self, moved: Effects, start: Effects) -> Effects:
+        """`moved`, with its cost effects shrunk for the rise in theta since `start`."""
+        shrink = jnp.exp(-self.elasticity * (moved.theta - start.theta))
+        return moved._replace(cost=moved.cost * shrink)
+
     def to_demand(self, total: Float[Array, " #pair"] | float) -> Float[Array, " chosen"]:
         """The change in the flows when the pairs' total effects change by `total`."""
         return self.to_loading @ self.shares.weighted_sum(self.slope * total)
