@@ -1,6 +1,6 @@
 """Files to values, and result tables to files. Nothing here imports JAX."""
 
-from jaxdta.io.counts import read_counts
+from jaxdta.io.counts import read_counts, read_times
 from jaxdta.io.demand import read_demand
 from jaxdta.io.groups import read_groups
 from jaxdta.io.links import read_network
@@ -14,5 +14,6 @@ __all__ = [
     "read_groups",
     "read_network",
     "read_routes",
+    "read_times",
     "write_results",
 ]

@@ -30,10 +30,23 @@ def read_counts(path: str | Path, network: Network, covariates: Sequence[str] = 
 
     `covariates` names further columns that describe the day.
     """
-    table = parse_table(path, read_text(path), _WHERE + _WHEN, ("count", *covariates))
+    return _read(path, network, "count", covariates)
+
+
+def read_times(path: str | Path, network: Network) -> list[Counts]:
+    """Read links' travel times, which are laid out like counts."""
+    return _read(path, network, "travel_time", ())
+
+
+def _read(
+    path: str | Path, network: Network, quantity: str, covariates: Sequence[str]
+) -> list[Counts]:
+    table = parse_table(path, read_text(path), _WHERE + _WHEN, (quantity, *covariates))
     table.require(*covariates)
-    long = any(name in table for name in (*_WHERE, "count"))
-    rows, links, values = _long(table, network) if long else _wide(table, network, covariates)
+    if long := any(name in table for name in (*_WHERE, quantity)):
+        rows, links, values = _long(table, network, quantity)
+    else:
+        rows, links, values = _wide(table, network, quantity, covariates)
     with table.located(table.lines[rows]):
         seen = ~np.isnan(as_counts(values, values.shape))
     if not seen.any():
@@ -78,9 +91,9 @@ def read_counts(path: str | Path, network: Network, covariates: Sequence[str] = 
     return found
 
 
-def _long(table: Table, network: Network) -> _Entries:
+def _long(table: Table, network: Network, quantity: str) -> _Entries:
     by_nodes = "link_id" not in table and ("from_node" in table or "to_node" in table)
-    table.require(*(_WHERE[1:] if by_nodes else _WHERE[:1]), "count")
+    table.require(*(_WHERE[1:] if by_nodes else _WHERE[:1]), quantity)
     dated = "date" in table or "day" in table
     table.warn_misspelt(_WHEN[2:] if dated else _WHEN, _SYNONYMS)
     with table.located():
@@ -91,21 +104,21 @@ def _long(table: Table, network: Network) -> _Entries:
         )
         if not by_nodes:
             _check_nodes(table, network, links)
-    return np.arange(len(links)), links, table.numbers("count")
+    return np.arange(len(links)), links, table.numbers(quantity)
 
 
-def _wide(table: Table, network: Network, covariates: Sequence[str]) -> _Entries:
+def _wide(table: Table, network: Network, quantity: str, covariates: Sequence[str]) -> _Entries:
     columns = [at for at, name in enumerate(table.names) if name not in (*_WHEN, *covariates)]
     ids = np.array(table.header, dtype=object)[columns]
     if not set(ids) & set(network.link_ids.tolist()):
         raise table.header_error(
             f"the header has {name_some(repr(title[:40]) for title in table.header)}. It needs "
-            "link_id and count, or else a column for each counted link, named by its id."
+            f"link_id and {quantity}, or else a column for each counted link, named by its id."
         )
     with table.located(np.full(len(ids), table.header_line)):
         refuse(ids == "", "a column has no name. Name it date, or by its link's id.")
         links = link_positions(ids, network)
-    values = table.parse(table.cells[:, columns], "count")
+    values = table.parse(table.cells[:, columns], quantity)
     return np.arange(len(values)).repeat(len(links)), np.tile(links, len(values)), values.ravel()
 
 

@@ -41,18 +41,15 @@ def check_destination(
 def write_results(
     out: Path,
     command: str,
-    files: Mapping[str, pd.DataFrame | dict[str, Any]],
+    files: Mapping[str, pd.DataFrame | dict[str, Any] | bytes],
     inputs: Sequence[Path] = (),
 ) -> None:
-    """Write frames as CSV and dicts as JSON, and remove the command's outdated results.
+    """Write frames as CSV, dicts as JSON and bytes as they are. Remove outdated results.
 
     On any failure or interruption `out` is left as it was.
     """
     out = Path(out)
-    contents = {
-        name: encode_csv(value) if isinstance(value, pd.DataFrame) else encode_json(value)
-        for name, value in files.items()
-    }
+    contents = {name: _encode(value) for name, value in files.items()}
     check_destination(out, command, list(files), inputs)
     with _reported(out):
         manifest = _read_manifest(out)
@@ -65,6 +62,12 @@ def write_results(
         for name, content in contents.items():
             record[name] = {"command": command, "sha256": hashlib.sha256(content).hexdigest()}
         _swap(out, contents | {MANIFEST: encode_json(record)}, outdated)
+
+
+def _encode(value: pd.DataFrame | dict[str, Any] | bytes) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    return encode_csv(value) if isinstance(value, pd.DataFrame) else encode_json(value)
 
 
 @contextmanager

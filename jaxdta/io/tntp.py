@@ -14,6 +14,7 @@ from jaxdta.network.checks import refuse
 from jaxdta.network.values import Demand, Network, jammed
 
 _COLUMNS = ("init node", "term node", "capacity", "length", "free-flow time", "B", "power")
+_KEYS = ("NUMBER OF LINKS", "NUMBER OF ZONES", "TOTAL OD FLOW", "FIRST THRU NODE")
 _LAST_COLUMNS = ("speed", "toll", "type")
 
 
@@ -41,11 +42,13 @@ def parse_network(path: str | Path, text: str) -> Network:
         time[shut] = np.inf
     _compare(path, metadata, "NUMBER OF LINKS", len(rows))
     first = metadata.get("FIRST THRU NODE", 0)
-    closed = frozenset(node for node in {*from_node, *to_node} if first and int(node) < first)
+    nodes = sorted({*from_node, *to_node}, key=int)
+    closed = frozenset(node for node in nodes if first and int(node) < first)
+    zones = tuple(node for node in nodes if 0 < int(node) <= metadata.get("NUMBER OF ZONES", 0))
     attributes = {"length": table.numbers("length"), **table.attributes(last)}
     with table.located():
         return Network(
-            link_ids, from_node, to_node, time, capacity, alpha, beta, attributes, closed
+            link_ids, from_node, to_node, time, capacity, alpha, beta, attributes, closed, zones
         )
 
 
@@ -85,7 +88,7 @@ def _sections(path: str | Path, text: str) -> tuple[dict[str, float], dict[int, 
             key = " ".join(key.upper().split())
             if key == "END OF METADATA" and not any(row[0].isdigit() for row in body.values()):
                 body.clear()  # Titles.
-            elif key in ("NUMBER OF LINKS", "TOTAL OD FLOW", "FIRST THRU NODE") and value.strip():
+            elif key in _KEYS and value.strip():
                 metadata[key] = parse_number(value.strip(), ".")
                 if np.isnan(metadata[key]):
                     raise row_error(path, f"<{key}> is not a number. Correct or remove it.", line)

@@ -29,6 +29,8 @@ class Network:
     A link with an infinite free-flow time is closed. No generated route passes through one of
     `closed_nodes`. A network known only from its routes has no nodes. Capacities are
     positive: a zero is replaced where it cannot affect the cost, and refused elsewhere.
+    `zones` lists the nodes where trips may begin and end, if the file says. `coordinates` gives
+    the x and y of the nodes that have them.
     """
 
     link_ids: Shaped[np.ndarray, " link"]
@@ -40,6 +42,8 @@ class Network:
     beta: Float[np.ndarray, " link"]
     attributes: Mapping[str, Float[np.ndarray, " link"]] = field(default_factory=dict)
     closed_nodes: frozenset[str] = frozenset()
+    zones: tuple[str, ...] = ()
+    coordinates: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         link_ids = as_ids(self.link_ids, "link_id")
@@ -72,6 +76,7 @@ class Network:
             beta=beta,
             attributes={name: as_numbers(v, name, size) for name, v in self.attributes.items()},
             closed_nodes=frozenset(as_ids(list(self.closed_nodes), "closed_nodes").tolist()),
+            zones=tuple(as_ids(list(self.zones), "zones").tolist()),
         )
 
 
