@@ -1,7 +1,7 @@
 """Files to values, and result tables to files. Nothing here imports JAX."""
 
 from jaxdta.io.counts import read_counts, read_times
-from jaxdta.io.demand import read_demand
+from jaxdta.io.demand import read_demand, read_demands
 from jaxdta.io.groups import read_groups
 from jaxdta.io.links import read_network
 from jaxdta.io.results import check_destination, write_results
@@ -11,6 +11,7 @@ __all__ = [
     "check_destination",
     "read_counts",
     "read_demand",
+    "read_demands",
     "read_groups",
     "read_network",
     "read_routes",

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -11,10 +9,11 @@ from jaxtyping import Float, Int, Shaped
 
 from jaxdta.errors import InputError, name_some
 from jaxdta.io.dates import parse_days
-from jaxdta.io.delimited import MOST_CELLS, parse_table
-from jaxdta.io.table import Table, rank, row_error
-from jaxdta.io.text import read_text
-from jaxdta.network.checks import as_counts, refuse
+from jaxdta.io.faults import row_error
+from jaxdta.io.layout import MOST_CELLS
+from jaxdta.io.sources import Source, read_table
+from jaxdta.io.table import Table
+from jaxdta.network.checks import as_counts, refuse, refuse_repeated_codes
 from jaxdta.network.values import Counts, Network
 
 _WHERE = ("link_id", "from_node", "to_node")
@@ -25,7 +24,7 @@ _SYNONYMS = {"datetime": "date", "timestamp": "date", "hour": "period", "time": 
 _Entries = tuple[Int[np.ndarray, " cell"], Int[np.ndarray, " cell"], Float[np.ndarray, " cell"]]
 
 
-def read_counts(path: str | Path, network: Network, covariates: Sequence[str] = ()) -> list[Counts]:
+def read_counts(path: Source, network: Network, covariates: Sequence[str] = ()) -> list[Counts]:
     """Read one `Counts` a period, with its rows in order of series and then of day.
 
     `covariates` names further columns that describe the day.
@@ -33,15 +32,13 @@ def read_counts(path: str | Path, network: Network, covariates: Sequence[str] = 
     return _read(path, network, "count", covariates)
 
 
-def read_times(path: str | Path, network: Network) -> list[Counts]:
+def read_times(path: Source, network: Network) -> list[Counts]:
     """Read links' travel times, which are laid out like counts."""
     return _read(path, network, "travel_time", ())
 
 
-def _read(
-    path: str | Path, network: Network, quantity: str, covariates: Sequence[str]
-) -> list[Counts]:
-    table = parse_table(path, read_text(path), _WHERE + _WHEN, (quantity, *covariates))
+def _read(path: Source, network: Network, quantity: str, covariates: Sequence[str]) -> list[Counts]:
+    table = read_table(path, _WHERE + _WHEN, (quantity, *covariates))
     table.require(*covariates)
     if long := any(name in table for name in (*_WHERE, quantity)):
         rows, links, values = _long(table, network, quantity)
@@ -50,20 +47,19 @@ def _read(
     with table.located(table.lines[rows]):
         seen = ~np.isnan(as_counts(values, values.shape))
     if not seen.any():
-        raise InputError(f"{path} has no counts: every count is empty. Give at least one.")
-    period, periods = _groups(table, "period")
-    run, series = _groups(table, "series")
+        raise InputError(f"{table.path} has no counts: every count is empty. Give at least one.")
+    period, periods = table.groups("period")
+    run, series = table.groups("series")
     day, days = _days(table, None if long else [period, run])
     moment = (run * len(days) + day)[rows]
     period = period[rows]
     slot = pd.factorize(period * (moment.max() + 1) + moment)[0] * len(network.link_ids) + links
-    if (repeated := pd.Index(slot).duplicated()).any():
-        both = np.flatnonzero(slot == slot[repeated.argmax()])[:2]
-        raise row_error(
-            path,
-            f"link {network.link_ids[links[both[0]]]} is given twice for one day. Add up or "
-            "remove the repeats, or tell them apart with a column date, period or series.",
-            *table.lines[rows[both]].tolist(),
+    with table.located(table.lines[rows]):
+        refuse_repeated_codes(
+            slot,
+            lambda at: f"link {network.link_ids[links[at]]}",
+            "Add up or remove the repeats, or tell them apart by a column date, period or series.",
+            " for one day",
         )
 
     described = {name: _covariate(table, name) for name in covariates}
@@ -78,7 +74,9 @@ def _read(
             within = "" if label is None else f" in period {label}"
             table.warn(f"links {name_some(network.link_ids[blank])} have no counts{within}.")
         if len(moments) * len(counted) > MOST_CELLS:
-            raise InputError(f"{path} has over {MOST_CELLS:,} days times links. Use a part of it.")
+            raise InputError(
+                f"{table.path} has over {MOST_CELLS:,} days times links. Use a part of it."
+            )
         if len(kept):
             grid = np.full((len(moments), len(counted)), np.nan)
             grid[row, column] = values[kept]
@@ -201,13 +199,3 @@ def _by_day(
         problem = f"{name} differs within one day. A covariate has one value a day."
         raise row_error(table.path, problem, *table.lines[[first[day[at]], rows[at]]].tolist())
     return cells[first]
-
-
-def _groups(table: Table, name: str) -> tuple[Int[np.ndarray, " row"], np.ndarray | None]:
-    if name not in table or (table[name] == "").all():
-        return np.zeros(len(table.lines), int), None
-    places, labels = rank(table.filled(name))
-    folded = pd.Index([normalize("NFKC", label).casefold().strip(".") for label in labels])
-    if (alike := folded.duplicated(keep=False)).any():
-        table.warn(f"the {name} labels {name_some(labels[alike])} look alike, but are kept apart.")
-    return places, labels

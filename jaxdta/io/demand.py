@@ -1,29 +1,72 @@
 """Read demand."""
 
-from pathlib import Path
-
 import numpy as np
 
-from jaxdta.errors import name_some
+from jaxdta.errors import InputError, name_some
 from jaxdta.io import tntp
-from jaxdta.io.delimited import parse_table
+from jaxdta.io.layout import check_size, title_key
+from jaxdta.io.sources import Source, plain_text, read_table
 from jaxdta.io.table import Table
-from jaxdta.io.text import read_text
-from jaxdta.network.checks import refuse
-from jaxdta.network.values import Demand
+from jaxdta.network.checks import as_amounts, combined_codes, refuse, refuse_repeated_codes
+from jaxdta.network.values import Demand, DemandFile
+
+_GMNS_NAMES = {
+    "o_zone_id": "origin",
+    "d_zone_id": "destination",
+    "volume": "demand",
+    "orig_taz": "origin",
+    "dest_taz": "destination",
+    "total": "demand",
+}
 
 
-def read_demand(path: str | Path) -> Demand:
-    """Read TNTP trips, a table of pairs or a square matrix. Every pair is kept, in file order."""
-    text = read_text(path)
-    if tntp.is_tntp(path, text):
-        return tntp.parse_demand(path, text)
-    table = parse_table(path, text, ("origin", "destination"), ("demand",))
-    if not {"origin", "destination", "demand"} & set(table.names[1:]):
-        return _from_matrix(table)
+def read_demand(path: Source) -> Demand:
+    """Read OMX, TNTP trips, a table of pairs or a square matrix. Every pair is kept, in order."""
+    first, *others = (demands := read_demands(path)).values()
+    if others:
+        raise InputError(
+            f"{first.file and first.file.name} has a matrix for each of the periods "
+            f"{name_some(demands)}, and one is needed here. Keep one period, or in Python use "
+            "read_demands."
+        )
+    return first
+
+
+def read_demands(path: Source) -> dict[str | None, Demand]:
+    """Each period's matrix, all on one list of pairs. Without periods the one key is None."""
+    text = plain_text(path)
+    if text and tntp.is_tntp(str(path), text):
+        return {None: tntp.parse_demand(str(path), text)}
+    table = read_table(path, ("origin", "destination", "period"), ("demand",), _GMNS_NAMES, text)
+    own = {title_key(title) for title in table.header[1:]} | ({*table.names[1:]} - {"demand"})
+    if not own & {"origin", "destination", "demand"}:
+        return {None: _from_matrix(table)}
     table.require("origin", "destination", "demand")
+    return _from_pairs(table)
+
+
+def _from_pairs(table: Table) -> dict[str | None, Demand]:
+    origin, destination = table.filled("origin"), table.filled("destination")
+    period, periods = table.groups("period")
+    pair = combined_codes(origin, destination)
+    first = np.unique(pair, return_index=True)[1]
+    labels = [None] if periods is None else periods.tolist()
+    check_size(table.path, len(first), len(labels))
+    trips = np.zeros((len(labels), len(first)))
     with table.located():
-        return Demand(table["origin"], table["destination"], table.numbers("demand"))
+        trips[period, pair] = as_amounts(table.numbers("demand"), "demand", len(pair))
+        refuse_repeated_codes(
+            period * len(first) + pair,
+            lambda at: f"the pair {origin[at]} to {destination[at]}",
+            "Give each pair once, or once for each label in a column period.",
+        )
+    ours = title_key(table.header[table.names.index("origin")]) == "origin"
+    file = DemandFile(str(table.path), "table" if ours else "gmns", table.lines[first])
+    with table.located(file.rows):
+        return {
+            label: Demand(origin[first], destination[first], own, file)
+            for label, own in zip(labels, trips, strict=True)
+        }
 
 
 def _from_matrix(table: Table) -> Demand:
@@ -40,9 +83,11 @@ def _from_matrix(table: Table) -> Demand:
     trips = table.parse(table.cells[:, 1:], "demand").ravel()
     if (empty := np.isnan(trips)).any():
         table.warn(f"the matrix has empty cells ({empty.sum():,}), which are read as 0 trips.")
-    with table.located(np.repeat(table.lines, len(destinations))):
+    file = DemandFile(str(table.path), "table", np.repeat(table.lines, len(destinations)))
+    with table.located(file.rows):
         return Demand(
             np.repeat(origins, len(destinations)),
             np.tile(destinations, len(origins)),
             np.where(empty, 0.0, trips),
+            file,
         )

@@ -1,12 +1,9 @@
 """Read a network."""
 
-from pathlib import Path
-
 import numpy as np
 
 from jaxdta.io import tntp
-from jaxdta.io.delimited import parse_table
-from jaxdta.io.text import read_text
+from jaxdta.io.sources import Source, plain_text, read_table
 from jaxdta.network.values import Network
 
 _LABELS = ("link_id", "from_node", "to_node")
@@ -14,12 +11,12 @@ _COSTS = ("free_flow_time", "capacity", "alpha", "beta")
 _TNTP_NAMES = {"b": "alpha", "power": "beta"}
 
 
-def read_network(path: str | Path) -> Network:
+def read_network(path: Source) -> Network:
     """Read a TNTP network or a table of links. Other numeric columns become attributes."""
-    text = read_text(path)
-    if tntp.is_tntp(path, text):
-        return tntp.parse_network(path, text)
-    table = parse_table(path, text, _LABELS, _COSTS)
+    text = plain_text(path)
+    if text and tntp.is_tntp(str(path), text):
+        return tntp.parse_network(str(path), text)
+    table = read_table(path, _LABELS, _COSTS, text=text)
     table.require(*_LABELS, "free_flow_time", "capacity")
     table.warn_misspelt(_LABELS + _COSTS, _TNTP_NAMES)
     others = [name for name in table.names if name and name not in _LABELS + _COSTS]

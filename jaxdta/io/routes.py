@@ -3,25 +3,23 @@
 from array import array
 from collections import defaultdict
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int, Shaped
 
 from jaxdta.errors import name_some
-from jaxdta.io.delimited import parse_table
+from jaxdta.io.sources import Source, read_table
 from jaxdta.io.table import Table, rank
-from jaxdta.io.text import read_text
 from jaxdta.network.checks import as_ids, refuse
 from jaxdta.network.values import Network, Routes
 
 _COLUMNS = ("route_id", "origin", "destination", "links")
 
 
-def read_routes(path: str | Path, network: Network | None = None) -> tuple[Network, Routes]:
+def read_routes(path: Source, network: Network | None = None) -> tuple[Network, Routes]:
     """Read a table of routes. Without a network, make one of their links, all free of cost."""
-    table = parse_table(path, read_text(path), _COLUMNS, ())
+    table = read_table(path, _COLUMNS, ())
     table.require(*_COLUMNS)
     named, entries, starts = _split_links(table["links"])
     lines = np.repeat(table.lines, np.diff(starts))

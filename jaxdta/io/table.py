@@ -2,20 +2,22 @@
 
 import re
 import warnings
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxdta.errors import InputError, InputWarning, name_some
+from jaxdta.io.faults import faulty_rows, located, row_error, warn
 from jaxdta.io.numbers import marks_shown, parse_numbers, parse_plain
-from jaxdta.network.checks import EntryError, refuse
+from jaxdta.network.checks import refuse
 
 _NO_VALUE = ("NA", "N/A", "n/a", "#N/A", "NULL", "null")
 
@@ -71,6 +73,18 @@ class Table:
             refuse(self[name] == "", f"{name} is empty. Fill it in, or remove the row.")
         return self[name]
 
+    def groups(self, name: str) -> tuple[Int[np.ndarray, " row"], np.ndarray | None]:
+        """Each row's place among an optional column's labels, and those in order, if it has any."""
+        if name not in self or (self[name] == "").all():
+            return np.zeros(len(self.lines), int), None
+        places, labels = rank(self.filled(name))
+        folded = pd.Index([normalize("NFKC", label).casefold().strip(".") for label in labels])
+        if (alike := folded.duplicated(keep=False)).any():
+            self.warn(
+                f"the {name} labels {name_some(labels[alike])} look alike, but are kept apart."
+            )
+        return places, labels
+
     def numbers(self, name: str, empty: float = np.nan) -> Float[np.ndarray, " row"]:
         """A column of numbers, with `empty` for empty cells, or throughout if it is absent."""
         if name not in self:
@@ -94,12 +108,17 @@ class Table:
 
     def parse(self, cells: Shaped[np.ndarray, "row ..."], name: str) -> Float[np.ndarray, "..."]:
         """One or more whole columns as numbers, with NaN for empty cells."""
+        if (faulty := faulty_rows(self.path, self.lines)).any():
+            cells = cells.copy()
+            cells[faulty] = "1"
         flat = cells.ravel()
         if (values := parse_plain(flat, self.mark)) is not None:
             return values.reshape(cells.shape)
         coded = pd.Series(flat, dtype=object).isin(_NO_VALUE).to_numpy()
-        with self.located(np.repeat(self.lines, len(flat) // len(self.lines))):
-            values = parse_numbers(np.where(coded, "", flat), name, lambda: self._usual_mark)
+        known = np.where(coded, "", flat)
+        if (values := parse_plain(known, self.mark)) is None:
+            with self.located(np.repeat(self.lines, len(flat) // len(self.lines))):
+                values = parse_numbers(known, name, lambda: self._usual_mark)
         if coded.any():
             self.warn(f"'{flat[coded][0]}' as {name} is read as an empty cell.")
         return values.reshape(cells.shape)
@@ -110,30 +129,18 @@ class Table:
         shown = marks_shown(set(self.cells[:, columns].flat))
         return shown.pop() if len(shown) == 1 else None
 
-    @contextmanager
-    def located(self, lines: Int[np.ndarray, " entry"] | None = None) -> Generator[None]:
+    def located(self, lines: Int[np.ndarray, " entry"] | None = None) -> AbstractContextManager:
         """Give a fault at an array's position its file and row: by default, this table's."""
-        try:
-            yield
-        except EntryError as error:
-            at = (self.lines if lines is None else lines)[list(error.positions)]
-            raise row_error(self.path, error.problem, *at.tolist()) from None
+        return located(self.path, self.lines if lines is None else lines)
+
+    def select(self, rows: Bool[np.ndarray, " row"]) -> "Table":
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
 
     def header_error(self, problem: str) -> InputError:
         return row_error(self.path, problem, self.header_line)
 
     def warn(self, problem: str) -> None:
         warn(self.path, problem)
-
-
-def row_error(path: str | Path, problem: str, *lines: int) -> InputError:
-    """An error at one or two lines of a file."""
-    rows = [str(line) for line in dict.fromkeys(lines)]
-    return InputError(f"{path}, row{'s' * (len(rows) > 1)} {' and '.join(rows)}: {problem}")
-
-
-def warn(path: str | Path, problem: str) -> None:
-    warnings.warn(f"{path}: {problem}", InputWarning, stacklevel=3)
 
 
 def rank(labels: Shaped[np.ndarray, " entry"]) -> tuple[Int[np.ndarray, " entry"], np.ndarray]:

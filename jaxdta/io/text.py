@@ -1,7 +1,10 @@
-"""Read a file as text."""
+"""Open a file, and read it as text."""
 
 import re
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from bs4.dammit import UnicodeDammit
 
@@ -12,17 +15,25 @@ MOST_BYTES = 1_000_000_000
 _BLANK = b"\0 \t\r\n\xef\xbb\xbf\xff\xfe"
 
 
-def read_text(path: str | Path) -> str:
-    """The file's content, with every line ending in a plain newline."""
+@contextmanager
+def opened(path: str | Path) -> Generator[BinaryIO]:
+    """A file that exists, may be read and is within the limit."""
     file = Path(path)
     try:
         if file.is_dir():
-            raise InputError(f"{path} is a folder. Name a CSV or TNTP file.")
+            raise InputError(f"{path} is a folder. Name a file in it.")
         if file.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is over the limit of {MOST_BYTES:,} bytes. Use a part of it.")
-        data = file.read_bytes()
+        with file.open("rb") as stream:
+            yield stream
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+
+
+def read_text(path: str | Path) -> str:
+    """The file's content, with every line ending in a plain newline."""
+    with opened(path) as stream:
+        data = stream.read()
     if not data.strip(_BLANK):
         raise InputError(f"{path} is empty. Check that it was saved in full.")
     # A fixed order, unlike a statistical guess, never misreads the ids in a short UTF-8 file.

@@ -8,10 +8,11 @@ import pandas as pd
 from jaxtyping import Shaped
 
 from jaxdta.errors import InputError, name_some
+from jaxdta.io.faults import row_error, warn
 from jaxdta.io.numbers import parse_number
-from jaxdta.io.table import Table, row_error, warn
+from jaxdta.io.table import Table
 from jaxdta.network.checks import refuse
-from jaxdta.network.values import Demand, Network, jammed
+from jaxdta.network.values import Demand, DemandFile, Network, jammed
 
 _COLUMNS = ("init node", "term node", "capacity", "length", "free-flow time", "B", "power")
 _KEYS = ("NUMBER OF LINKS", "NUMBER OF ZONES", "TOTAL OD FLOW", "FIRST THRU NODE")
@@ -73,7 +74,7 @@ def parse_demand(path: str | Path, text: str) -> Demand:
     table = Table(path, names, names, np.array(cells, dtype=object).reshape(-1, 3), np.array(lines))
     with table.located():
         zones = _nodes(table, "origin"), _nodes(table, "destination")
-        demand = Demand(*zones, table.numbers("demand"))
+        demand = Demand(*zones, table.numbers("demand"), DemandFile(str(path), "tntp", table.lines))
     _compare(path, metadata, "TOTAL OD FLOW", float(demand.trips.sum()), 1e-5)
     return demand
 

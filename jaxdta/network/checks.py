@@ -1,21 +1,31 @@
 """Turn what a caller gives into checked arrays. The values and the file readers share these."""
 
+from collections.abc import Callable
+
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxdta.errors import InputError
 
 # Every id in an array takes the room of the longest.
 MOST_ID_CHARACTERS = 200
+# Faults of one kind that are described one by one.
+MOST_LISTED = 1_000
 
 
 class EntryError(InputError):
-    """A fault at known positions of an array, which a reader can turn into rows of its file."""
+    """A fault at known positions of an array, which a reader can turn into rows of its file.
+
+    `every` has the position of each fault of this kind, and `each` describes the first of them.
+    """
 
     def __init__(self, problem: str, *positions: int) -> None:
         super().__init__(problem, *positions)
         self.problem = problem
         self.positions = positions
+        self.every = np.array(positions[-1:])
+        self.each: list[tuple[str, tuple[int, ...]]] = []
 
     def __str__(self) -> str:
         return f"At index {' and '.join(map(str, self.positions))}: {self.problem}"
@@ -23,23 +33,52 @@ class EntryError(InputError):
 
 def refuse(bad: Bool[np.ndarray, "..."] | np.bool, problem: str, *shown: np.ndarray) -> None:
     """Raise at the first bad entry, filling each `{}` of `problem` from one array of `shown`."""
-    if bad.any():
-        at = int(bad.argmax())
-        for array in shown:
-            problem = problem.replace("{}", _brief(array.flat[at]), 1)
-        others = int(bad.sum()) - 1
-        raise EntryError(problem + (f" ({others:,} more like this.)" if others else ""), at)
+
+    def describe(at: int) -> tuple[str, tuple[int, ...]]:
+        first, *rest = problem.split("{}", len(shown))
+        parts = (_brief(array.flat[at]) + text for array, text in zip(shown, rest, strict=False))
+        return first + "".join(parts), (at,)
+
+    _raise_at(np.flatnonzero(bad), describe)
 
 
 def refuse_repeats(subject: str, remedy: str, *keys: Shaped[np.ndarray, " entry"]) -> None:
     """Raise, naming both places, if two entries agree in every one of `keys`."""
-    columns = [key.tolist() for key in keys]
-    if len(set(columns[0] if len(keys) == 1 else zip(*columns, strict=True))) == len(keys[0]):
+    codes = combined_codes(*keys)
+    refuse_repeated_codes(codes, lambda at: subject.format(*(key[at] for key in keys)), remedy)
+
+
+def refuse_repeated_codes(
+    codes: Int[np.ndarray, " entry"], subject: Callable[[int], str], remedy: str, scope: str = ""
+) -> None:
+    """As `refuse_repeats`, where `subject` describes the entry at a position."""
+    if (np.diff(np.sort(codes)) != 0).all():
         return
-    seen: dict[tuple[object, ...], int] = {}
-    for at, key in enumerate(zip(*columns, strict=True)):
-        if seen.setdefault(key, at) != at:
-            raise EntryError(f"{subject.format(*key)} is given twice. {remedy}", seen[key], at)
+    _, first, own = np.unique(codes, return_index=True, return_inverse=True)
+    _raise_at(
+        np.flatnonzero(first[own] != np.arange(len(codes))),
+        lambda at: (f"{subject(at)} is given twice{scope}. {remedy}", (int(first[own[at]]), at)),
+    )
+
+
+def combined_codes(*keys: Shaped[np.ndarray, " entry"]) -> Int[np.ndarray, " entry"]:
+    """Number the distinct combinations of `keys` in order of first appearance."""
+    codes = pd.factorize(keys[0])[0]
+    for key in keys[1:]:
+        own, distinct = pd.factorize(key)
+        codes = pd.factorize(codes * len(distinct) + own)[0]
+    return codes
+
+
+def _raise_at(
+    every: Int[np.ndarray, " fault"], describe: Callable[[int], tuple[str, tuple[int, ...]]]
+) -> None:
+    if len(every):
+        each = [describe(at) for at in every[:MOST_LISTED].tolist()]
+        (problem, positions), others = each[0], len(every) - 1
+        error = EntryError(problem + f" ({others:,} more like this.)" * bool(others), *positions)
+        error.every, error.each = every, each
+        raise error
 
 
 def as_ids(given: object, name: str, size: int | None = None) -> Shaped[np.ndarray, " entry"]:

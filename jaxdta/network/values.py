@@ -30,7 +30,8 @@ class Network:
     `closed_nodes`. A network known only from its routes has no nodes. Capacities are
     positive: a zero is replaced where it cannot affect the cost, and refused elsewhere.
     `zones` lists the nodes where trips may begin and end, if the file says. `coordinates` gives
-    the x and y of the nodes that have them.
+    the x and y of the nodes that have them, in the reference system `crs` if that is known.
+    `zone_nodes` gives each zone's nodes, where zones have ids of their own.
     """
 
     link_ids: Shaped[np.ndarray, " link"]
@@ -44,6 +45,8 @@ class Network:
     closed_nodes: frozenset[str] = frozenset()
     zones: tuple[str, ...] = ()
     coordinates: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    zone_nodes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    crs: str | None = None
 
     def __post_init__(self) -> None:
         link_ids = as_ids(self.link_ids, "link_id")
@@ -77,7 +80,25 @@ class Network:
             attributes={name: as_numbers(v, name, size) for name, v in self.attributes.items()},
             closed_nodes=frozenset(as_ids(list(self.closed_nodes), "closed_nodes").tolist()),
             zones=tuple(as_ids(list(self.zones), "zones").tolist()),
+            coordinates={
+                str(node): (float(x), float(y)) for node, (x, y) in self.coordinates.items()
+            },
+            zone_nodes={str(zone): tuple(map(str, own)) for zone, own in self.zone_nodes.items()},
         )
+
+
+@dataclass(frozen=True, eq=False)
+class DemandFile:
+    """Where a matrix came from: to name a pair's row, and to write an estimate in the same form.
+
+    `form` is "table", "gmns", "tntp" or "omx". `matrix` and `lookup` are names within an OMX file.
+    """
+
+    name: str
+    form: str
+    rows: Int[np.ndarray, " pair"] | None = None
+    matrix: str = "demand"
+    lookup: str = "zone"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +108,7 @@ class Demand:
     origin: Shaped[np.ndarray, " pair"]
     destination: Shaped[np.ndarray, " pair"]
     trips: Float[np.ndarray, " pair"]
+    file: DemandFile | None = None
 
     def __post_init__(self) -> None:
         origin = as_ids(self.origin, "origin")

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from jaxdta.errors import InputError, InputWarning
-from jaxdta.io import delimited, read_counts, read_demand, read_network, read_routes, text
+from jaxdta.io import layout, read_counts, read_demand, read_network, read_routes, text
 
 HEADER = "origin,destination,demand\n"
 CLEAN = HEADER + "Zürich,007,1200.5\nNA,007,3\n"
@@ -104,7 +104,7 @@ def test_a_folder_or_a_missing_file_is_bad_input(tmp_path, read):
         read(tmp_path / "absent.csv")
 
 
-@pytest.mark.parametrize(("module", "limit"), [(text, "MOST_BYTES"), (delimited, "MOST_CELLS")])
+@pytest.mark.parametrize(("module", "limit"), [(text, "MOST_BYTES"), (layout, "MOST_CELLS")])
 def test_a_file_over_a_limit_is_refused(file, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 5)
     with pytest.raises(InputError, match="over the limit of 5"):

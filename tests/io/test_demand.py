@@ -1,7 +1,7 @@
 import pytest
 
 from jaxdta.errors import InputError, InputWarning
-from jaxdta.io import read_demand
+from jaxdta.io import read_demand, read_demands
 
 
 def pairs(demand):
@@ -45,3 +45,20 @@ def test_empty_cells_of_a_matrix_are_zeros_with_a_warning(file):
 def test_bad_demand_is_named_by_its_row(file, content, message):
     with pytest.raises(InputError, match=message):
         read_demand(file(content))
+
+
+def test_each_period_has_a_matrix_on_one_list_of_pairs(file):
+    path = file("period,origin,destination,demand\npm,1,2,5\nam,2,1,3\nam,1,2,4\n")
+    assert {period: pairs(demand) for period, demand in read_demands(path).items()} == {
+        "am": [("1", "2", 4), ("2", "1", 3)],
+        "pm": [("1", "2", 5), ("2", "1", 0)],
+    }
+    with pytest.raises(InputError, match=r"periods am, pm, .* Keep one period"):
+        read_demand(path)
+    assert list(read_demands(file("origin,destination,demand,period\n1,2,3,\n"))) == [None]
+
+
+@pytest.mark.parametrize("header", ["o_zone_id,d_zone_id,volume", "orig_taz,dest_taz,total"])
+def test_gmns_names_are_read(file, header):
+    demand = read_demand(file(header + "\n1,2,3\n"))
+    assert (pairs(demand), demand.file.form) == ([("1", "2", 3)], "gmns")
