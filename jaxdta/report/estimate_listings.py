@@ -1,0 +1,104 @@
+"""Tables of the matrix, the parameters, forecasts and the sampler."""
+
+import numpy as np
+import pandas as pd
+
+from jaxdta.report.listing import ROWS, Listing, intervals, listing
+from jaxdta.report.matrix_plots import by_change, zone_totals
+from jaxdta.report.text import change
+
+_MOST_PARAMETERS = 40
+_MEANINGS = {
+    "theta": "How strongly travellers prefer a cheaper route, per unit of cost",
+    "learning_rate": "Weight of the latest day in the costs that travellers remember",
+    "switch_rate": "Share of travellers who choose their route afresh each day",
+    "scale": "Factor on the whole prior matrix",
+    "exponent": "Power on the prior's cells; below 1 evens them out",
+    "alpha": "Strength of congestion in the cost function",
+    "beta": "Steepness of congestion in the cost function",
+    "coverage": "Share of vehicles that the counts record",
+    "weight": "Cost of one unit of {}",
+    "day": "Factor on a day's traffic, by {}",
+}
+# The sizes of errors and of daily variation, which a reader needs less.
+_SPREADS = {
+    "dispersion": "Daily variation of demand beyond chance",
+    "origin_sd": "Relative error of the prior, by origin",
+    "destination_sd": "Relative error of the prior, by destination",
+    "cell_sd": "Relative error of the prior, by pair",
+    "cost_sd": "Relative error of link costs",
+    "link_error_sd": "Lasting error of a detector, relative to its flow",
+    "link_error_floor": "Lasting error of a detector, relative to the mean count",
+    "count_noise": "Daily noise of a count, relative to chance",
+    "count_sd": "Daily noise of a count, relative to its flow",
+    "demand_noise": "Daily noise of a pair's demand, relative to chance",
+    "demand_sd": "Daily noise of a pair's demand, relative to its mean",
+    "day_sd": "Relative variation that is common to a whole day",
+    "flow_noise": "Variation of flows behind a single count, relative to chance",
+}
+
+
+def changed_zones(od: pd.DataFrame) -> Listing:
+    zones = zone_totals(od)
+    rows = zones[:ROWS]
+    columns = {"Trips": rows["end"] + " " + rows["zone"].astype(str)} | _changes(rows)
+    return listing("Zone totals that changed most", columns, total=len(zones))
+
+
+def changed_pairs(od: pd.DataFrame) -> Listing:
+    rows = by_change(od)[:ROWS]
+    columns = {"From": rows["origin"].astype(str), "To": rows["destination"].astype(str)}
+    columns |= _changes(rows) | {"95% interval": intervals(rows)}
+    return listing("Pairs that changed most", columns, total=len(od), names=2)
+
+
+def _changes(rows: pd.DataFrame) -> dict:
+    prior, estimate = rows["prior"], rows["estimate"]
+    return {"Prior": prior, "Estimate": estimate, "Change": map(change, prior, estimate)}
+
+
+def split_parameters(parameters: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Those that describe travel, and the spreads."""
+    spread = parameters["name"].isin(_SPREADS)
+    return parameters[~spread], parameters[spread]
+
+
+def parameter_table(caption: str, parameters: pd.DataFrame) -> Listing:
+    rows = parameters[:_MOST_PARAMETERS]
+    held = rows["lower"] == rows["upper"]
+    columns = {"Name": rows["name"], "Meaning": map(_meaning, rows["name"])}
+    columns["Estimate"] = rows["estimate"]
+    columns["95% interval"] = np.where(held, "held", list(intervals(rows))).tolist()
+    return listing(caption, columns, total=len(parameters), names=2)
+
+
+def _meaning(name: str) -> str:
+    kind, _, detail = name.partition(":")
+    return (_MEANINGS | _SPREADS).get(kind, "").format(detail.replace("=", ": "))
+
+
+def busiest_forecasts(forecast: pd.DataFrame) -> pd.Index:
+    return forecast.groupby("link_id")["mean"].mean().sort_values(ascending=False).index
+
+
+def forecast_table(forecast: pd.DataFrame) -> Listing:
+    links = busiest_forecasts(forecast)
+    columns: dict = {"Link": links[:ROWS].astype(str)}
+    for day in forecast["day"].min(), forecast["day"].max():
+        rows = forecast[forecast["day"] == day].set_index("link_id").reindex(links[:ROWS])
+        columns |= {f"Day {day}": rows["mean"], f"95% interval, day {day}": intervals(rows)}
+    return listing("Forecasts for the busiest links", columns, total=len(links))
+
+
+def worst_mixed(parameters: pd.DataFrame, od: pd.DataFrame, links: pd.DataFrame) -> Listing:
+    names = (
+        parameters["name"],
+        "Trips from " + od["origin"].astype(str) + " to " + od["destination"].astype(str),
+        "Flow on " + links["link_id"].astype(str),
+    )
+    tables = zip((parameters, od, links), names, strict=True)
+    every = pd.concat([t.reindex(columns=["ess", "rhat"]).assign(name=name) for t, name in tables])
+    every = every.dropna(subset=["ess", "rhat"], how="all")
+    rows = every.sort_values("rhat", ascending=False, na_position="first")[:ROWS]
+    columns = {"Estimate": rows["name"], "R-hat": rows["rhat"], "Effective draws": rows["ess"]}
+    return listing("Estimates on which the chains agree least", columns, total=len(every))
