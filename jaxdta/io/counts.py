@@ -8,16 +8,26 @@ import pandas as pd
 from jaxtyping import Float, Int, Shaped
 
 from jaxdta.errors import InputError, name_some
+from jaxdta.io.counted_links import (
+    GMNS_NAMES,
+    WHERE,
+    link_positions,
+    naming_columns,
+    row_links,
+    warn_if_two_way,
+)
 from jaxdta.io.dates import parse_days
 from jaxdta.io.faults import row_error
 from jaxdta.io.layout import MOST_CELLS
+from jaxdta.io.missing import warn_if_coded
 from jaxdta.io.sources import Source, read_table
 from jaxdta.io.table import Table
 from jaxdta.network.checks import as_counts, refuse, refuse_repeated_codes
 from jaxdta.network.values import Counts, Network
 
-_WHERE = ("link_id", "from_node", "to_node")
+_MEASUREMENT = ("measurement_id", "measurement_type", "upper_bound_flag")
 _WHEN = ("date", "day", "period", "series")
+_OTHER_NAMES = {**GMNS_NAMES, "count1": "count"}
 _SYNONYMS = {"datetime": "date", "timestamp": "date", "hour": "period", "time": "period"}
 
 # The table's row, the link's position and the count, for each cell that may hold a count.
@@ -38,9 +48,11 @@ def read_times(path: Source, network: Network) -> list[Counts]:
 
 
 def _read(path: Source, network: Network, quantity: str, covariates: Sequence[str]) -> list[Counts]:
-    table = read_table(path, _WHERE + _WHEN, (quantity, *covariates))
+    table = read_table(path, WHERE + _WHEN + _MEASUREMENT, (quantity, *covariates), _OTHER_NAMES)
+    if _is_measurement(table):
+        table = _link_measurements(table)
     table.require(*covariates)
-    if long := any(name in table for name in (*_WHERE, quantity)):
+    if long := any(name in table for name in (*WHERE, quantity)):
         rows, links, values = _long(table, network, quantity)
     else:
         rows, links, values = _wide(table, network, quantity, covariates)
@@ -48,6 +60,7 @@ def _read(path: Source, network: Network, quantity: str, covariates: Sequence[st
         seen = ~np.isnan(as_counts(values, values.shape))
     if not seen.any():
         raise InputError(f"{table.path} has no counts: every count is empty. Give at least one.")
+    warn_if_coded(table.path, values, "Leave a missing count empty")
     period, periods = table.groups("period")
     run, series = table.groups("series")
     day, days = _days(table, None if long else [period, run])
@@ -58,7 +71,8 @@ def _read(path: Source, network: Network, quantity: str, covariates: Sequence[st
         refuse_repeated_codes(
             slot,
             lambda at: f"link {network.link_ids[links[at]]}",
-            "Add up or remove the repeats, or tell them apart by a column date, period or series.",
+            "Add up or remove the repeats, or tell them apart by a column date, period or series. "
+            "The command prepare-counts adds up readings through the day.",
             " for one day",
         )
 
@@ -89,20 +103,28 @@ def _read(path: Source, network: Network, quantity: str, covariates: Sequence[st
     return found
 
 
+def _link_measurements(table: Table) -> Table:
+    """The rows of Path4GMNS's measurement.csv that are counts on links."""
+    other = ~table.matches("measurement_type", "|link.*")
+    bound = table.matches("upper_bound_flag", "true|1.*")
+    for rows, kind in ((other, "not counts on links"), (bound & ~other, "only upper bounds")):
+        if rows.any():
+            table.warn(f"rows {name_some(table.lines[rows])} are {kind}, and are not used.")
+    if (other | bound).all():
+        raise InputError(f"{table.path} has no counts on links. Give at least one.")
+    return table.select(~(other | bound))
+
+
 def _long(table: Table, network: Network, quantity: str) -> _Entries:
-    by_nodes = "link_id" not in table and ("from_node" in table or "to_node" in table)
-    table.require(*(_WHERE[1:] if by_nodes else _WHERE[:1]), quantity)
+    table.require(*naming_columns(table), quantity)
     dated = "date" in table or "day" in table
     table.warn_misspelt(_WHEN[2:] if dated else _WHEN, _SYNONYMS)
-    with table.located():
-        links = (
-            _by_nodes(table, network)
-            if by_nodes
-            else link_positions(table.filled("link_id"), network)
-        )
-        if not by_nodes:
-            _check_nodes(table, network, links)
+    links = row_links(table, network, nodes_first=_is_measurement(table))
     return np.arange(len(links)), links, table.numbers(quantity)
+
+
+def _is_measurement(table: Table) -> bool:
+    return any(name in table for name in _MEASUREMENT[:2])
 
 
 def _wide(table: Table, network: Network, quantity: str, covariates: Sequence[str]) -> _Entries:
@@ -116,52 +138,9 @@ def _wide(table: Table, network: Network, quantity: str, covariates: Sequence[st
     with table.located(np.full(len(ids), table.header_line)):
         refuse(ids == "", "a column has no name. Name it date, or by its link's id.")
         links = link_positions(ids, network)
+    warn_if_two_way(table, network, links)
     values = table.parse(table.cells[:, columns], quantity)
     return np.arange(len(values)).repeat(len(links)), np.tile(links, len(values)), values.ravel()
-
-
-def link_positions(
-    ids: Shaped[np.ndarray, " entry"], network: Network
-) -> Int[np.ndarray, " entry"]:
-    codes, distinct = pd.factorize(ids)
-    links = pd.Index(network.link_ids).get_indexer(pd.Index(distinct))[codes]
-    if network.from_node is None:
-        problem = "no route uses link {}. Add a route over it, remove its counts or give a network."
-    else:
-        problem = "link {} is not in the network. Correct the id or remove its counts."
-    refuse(links < 0, problem, ids)
-    return links
-
-
-def _by_nodes(table: Table, network: Network) -> Int[np.ndarray, " row"]:
-    if network.from_node is None or network.to_node is None:
-        raise table.header_error("routes alone do not give nodes. Use link_id, or give a network.")
-    ends = table.filled("from_node"), table.filled("to_node")
-    pairs = pd.MultiIndex.from_arrays([network.from_node, network.to_node])
-    first = np.flatnonzero(~pairs.duplicated())
-    at = pairs[first].get_indexer(pd.MultiIndex.from_arrays(ends))
-    refuse(at < 0, "no link runs from node {} to node {}. Check the ids and the direction.", *ends)
-    refuse(
-        pairs.duplicated(keep=False)[first[at]],
-        "parallel links run from node {} to node {}. Say which is counted with a column link_id.",
-        *ends,
-    )
-    return first[at]
-
-
-def _check_nodes(table: Table, network: Network, links: Int[np.ndarray, " row"]) -> None:
-    """Nodes given beside link ids expose a file that numbers its links another way."""
-    for name, nodes in (("from_node", network.from_node), ("to_node", network.to_node)):
-        if name in table and nodes is not None:
-            given, expected = table[name], nodes.astype(object)[links]
-            refuse(
-                (given != "") & (given != expected),
-                f"link {{}} has {name} {{}} here, but {{}} in the network. Correct one, or remove "
-                "the column link_id to go by nodes.",
-                table["link_id"],
-                given,
-                expected,
-            )
 
 
 def _days(

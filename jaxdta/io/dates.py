@@ -13,20 +13,26 @@ from jaxdta.network.checks import refuse
 _TIME = r"[T\s,]+\d{1,2}:\d\d.*"
 _WEEKDAY_OR_ORDINAL = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b"
 _CLEAR = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+ORDERS = ("dmy", "mdy", "ymd")
 _ORDERS = (("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y"), ("%y %m %d",))
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
 def parse_days(
-    cells: Shaped[np.ndarray, " row"], name: str
+    cells: Shaped[np.ndarray, " row"], name: str, order: str | None = None, remedy: str = ""
 ) -> tuple[Int[np.ndarray, " row"], Shaped[np.ndarray, " day"]]:
-    """Each row's place in time, and the days in order: ISO dates or whole numbers, as text."""
+    """Each row's place in time, and the days in order: ISO dates or whole numbers, as text.
+
+    `order` is one of `ORDERS`, if it is known. `remedy` is another way out of an ambiguity.
+    """
     codes, texts = pd.factorize(cells)
     numbered = all(re.fullmatch(r"-?\d{1,7}(\.0*)?", text) for text in texts)
     if numbered and not (name == "date" and all(map(_is_serial, texts))):
         days = np.array([int(float(text)) for text in texts])
     else:
         readings = np.array([_readings(text) for text in texts])
+        if order is not None:
+            readings = readings[:, [ORDERS.index(order)]]
         unread = readings == ""
         best = unread.sum(0).argmin()
         refuse(
@@ -39,11 +45,15 @@ def parse_days(
         refuse(
             (readings[:, ~unread.any(0)] != days[:, None]).any(1)[codes],
             f"{name} '{{}}' is ambiguous: the order of day and month cannot be told. Write dates "
-            "as YYYY-MM-DD.",
+            f"as YYYY-MM-DD{remedy}.",
             cells,
         )
     distinct, places = np.unique(days, return_inverse=True)
     return places[codes], distinct.astype(str)
+
+
+def is_date(text: str) -> bool:
+    return any(_readings(text))
 
 
 def _is_serial(text: str) -> bool:

@@ -1,11 +1,12 @@
 """Read demand."""
 
 import numpy as np
+import pandas as pd
 
 from jaxdta.errors import InputError, name_some
 from jaxdta.io import tntp
 from jaxdta.io.layout import check_size, title_key
-from jaxdta.io.sources import Source, plain_text, read_table
+from jaxdta.io.sources import Source, kind_of, plain_text, read_table, split_part
 from jaxdta.io.table import Table
 from jaxdta.network.checks import as_amounts, combined_codes, refuse, refuse_repeated_codes
 from jaxdta.network.values import Demand, DemandFile
@@ -34,6 +35,10 @@ def read_demand(path: Source) -> Demand:
 
 def read_demands(path: Source) -> dict[str | None, Demand]:
     """Each period's matrix, all on one list of pairs. Without periods the one key is None."""
+    if kind_of(path) == "omx" and not isinstance(path, pd.DataFrame):
+        from jaxdta.io.omx import read_omx
+
+        return read_omx(*split_part(path))
     text = plain_text(path)
     if text and tntp.is_tntp(str(path), text):
         return {None: tntp.parse_demand(str(path), text)}

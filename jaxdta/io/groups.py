@@ -1,6 +1,6 @@
 """Read the groups in which links are held out together."""
 
-from jaxdta.io.counts import link_positions
+from jaxdta.io.counted_links import link_positions
 from jaxdta.io.sources import Source, read_table
 from jaxdta.network.values import Network
 

@@ -16,6 +16,7 @@ from jaxdta.network.checks import refuse
 
 MOST_CELLS = 100_000_000
 MOST_COLUMNS = 100_000
+MOST_ZONES = 5_000
 MOST_TITLE_LINES = 100
 # No title has more cells than this.
 _TITLE_WIDTH = 20

@@ -87,7 +87,7 @@ def _check_paths(
     reached = nodes[np.array([tails[routes.starts[used]], heads[routes.starts[used + 1] - 1]])]
     # Zones need not be nodes, so other ends are doubtful only if every zone is one.
     astray = (zones != reached).any(0)
-    if astray.any() and set(zones.flat) <= set(nodes):
+    if astray.any() and not network.zone_nodes and set(zones.flat) <= set(nodes):
         rows = name_some(table.lines[used[astray]])
         table.warn(f"the routes in rows {rows} do not run from their origin to their destination.")
     through = inner & np.isin(nodes, list(network.closed_nodes))[heads[:-1]]

@@ -73,6 +73,19 @@ class Table:
             refuse(self[name] == "", f"{name} is empty. Fill it in, or remove the row.")
         return self[name]
 
+    def optional(self, name: str) -> Shaped[np.ndarray, " row"]:
+        """A column of text, which is empty if it is absent."""
+        return self[name] if name in self else np.full(len(self.lines), "", dtype=object)
+
+    def matches(self, name: str, pattern: str) -> Bool[np.ndarray, " row"]:
+        """Mark the cells of an optional column that are this pattern, in any letter case."""
+        codes, texts = pd.factorize(self.optional(name))
+        return np.array([re.fullmatch(pattern, text.lower()) is not None for text in texts])[codes]
+
+    def without(self, code: str) -> "Table":
+        """The table with this code for a missing value emptied."""
+        return replace(self, cells=np.where(self.cells == code, "", self.cells))
+
     def groups(self, name: str) -> tuple[Int[np.ndarray, " row"], np.ndarray | None]:
         """Each row's place among an optional column's labels, and those in order, if it has any."""
         if name not in self or (self[name] == "").all():

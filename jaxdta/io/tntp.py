@@ -1,14 +1,15 @@
 """Read networks and trip tables in the TNTP format."""
 
 import re
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Shaped
+from jaxtyping import Float, Shaped
 
 from jaxdta.errors import InputError, name_some
-from jaxdta.io.faults import row_error, warn
+from jaxdta.io.faults import faulty_rows, kept_rows, located, row_error, warn
 from jaxdta.io.numbers import parse_number
 from jaxdta.io.table import Table
 from jaxdta.network.checks import refuse
@@ -17,6 +18,7 @@ from jaxdta.network.values import Demand, DemandFile, Network, jammed
 _COLUMNS = ("init node", "term node", "capacity", "length", "free-flow time", "B", "power")
 _KEYS = ("NUMBER OF LINKS", "NUMBER OF ZONES", "TOTAL OD FLOW", "FIRST THRU NODE")
 _LAST_COLUMNS = ("speed", "toll", "type")
+_A_LINE = 5
 
 
 def is_tntp(path: str | Path, text: str) -> bool:
@@ -27,17 +29,20 @@ def is_tntp(path: str | Path, text: str) -> bool:
 def parse_network(path: str | Path, text: str) -> Network:
     metadata, body = _sections(path, text)
     rows = [content.rstrip("; \t").split() for content in body.values()]
-    width = max(len(rows[0]), len(_COLUMNS))
-    for line, row in zip(body, rows, strict=True):
-        if len(row) != width:
-            problem = f"there are {len(row)} values, not {width}. A link's row starts with "
-            raise row_error(path, problem + ", ".join(_COLUMNS) + ".", line)
+    sizes, lines = np.array([len(row) for row in rows]), np.array(list(body))
+    width = max(int(np.bincount(sizes).argmax()), len(_COLUMNS))
+    kept = kept_rows(path, lines)
+    with located(path, lines):
+        problem = f"there are {{}} values, not {width}. A link's row starts with "
+        refuse((sizes != width) & kept, problem + ", ".join(_COLUMNS) + ".", sizes)
+    if not kept.any():
+        raise InputError(f"{path} has no row that is a link. Give a network, not trips or nodes.")
     last = _last_names(text, width)
     names = [*_COLUMNS, *last]
-    table = Table(path, names, names, np.array(rows, dtype=object), np.array(list(body)))
+    table = Table(path, names, names, np.array([*compress(rows, kept)], object), lines[kept])
     from_node, to_node = _nodes(table, "init node"), _nodes(table, "term node")
     time, capacity, alpha, beta = map(table.numbers, ("free-flow time", "capacity", "B", "power"))
-    link_ids = np.arange(1, len(rows) + 1)
+    link_ids = np.flatnonzero(kept) + 1
     if (shut := jammed(time, capacity, alpha, beta)).any():
         warn(path, f"links {name_some(link_ids[shut])} have capacity 0 and are read as closed.")
         time[shut] = np.inf
@@ -58,7 +63,7 @@ def parse_demand(path: str | Path, text: str) -> Demand:
     cells: list[str] = []
     lines: list[int] = []
     origin = None
-    for line, content in body.items():
+    for line, content in compress(body.items(), kept_rows(path, np.array(list(body)))):
         if block := re.match(r"(?i)origin\s*(\d+)\s*[:;]?", content):
             origin, content = block[1], content[block.end() :]
         words = content.replace(";", " ").replace(":", " : ").split()
@@ -75,8 +80,42 @@ def parse_demand(path: str | Path, text: str) -> Demand:
     with table.located():
         zones = _nodes(table, "origin"), _nodes(table, "destination")
         demand = Demand(*zones, table.numbers("demand"), DemandFile(str(path), "tntp", table.lines))
-    _compare(path, metadata, "TOTAL OD FLOW", float(demand.trips.sum()), 1e-5)
+    if not faulty_rows(path, np.array(list(body))).any():
+        _compare(path, metadata, "TOTAL OD FLOW", float(demand.trips.sum()), 1e-5)
     return demand
+
+
+def parse_nodes(path: str | Path, text: str) -> Table:
+    """Rows of node, x and y, with or without a header."""
+    body = list(_sections(path, text)[1].items())
+    body = body[not body[0][1][0].isdigit() :]
+    if not body:
+        raise InputError(f"{path} has no nodes. Give rows of node, x and y.")
+    rows = [[*content.replace(";", " ").split(), "", ""][:3] for _, content in body]
+    names = ["node_id", "x", "y"]
+    table = Table(path, names, names, np.array(rows, object), np.array([line for line, _ in body]))
+    table.cells[:, 0] = _nodes(table, "node_id")
+    return table
+
+
+def encode_demand(
+    origin: Shaped[np.ndarray, " pair"],
+    destination: Shaped[np.ndarray, " pair"],
+    trips: Float[np.ndarray, " pair"],
+) -> bytes:
+    """A trips file. Zones must be whole numbers."""
+    blocks: dict[str, list[str]] = {}
+    for start, end, amount in zip(origin, destination, trips.tolist(), strict=True):
+        blocks.setdefault(start, []).append(f"{end:>5} : {amount:.12g};")
+    rows = [
+        f"<NUMBER OF ZONES> {max(map(int, {*blocks, *destination}))}",
+        f"<TOTAL OD FLOW> {trips.sum():.12g}",
+        "<END OF METADATA>",
+    ]
+    for start, entries in blocks.items():
+        rows += ["", f"Origin {start}"]
+        rows += [" ".join(entries[at : at + _A_LINE]) for at in range(0, len(entries), _A_LINE)]
+    return "\n".join([*rows, ""]).encode()
 
 
 def _sections(path: str | Path, text: str) -> tuple[dict[str, float], dict[int, str]]:

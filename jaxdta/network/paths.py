@@ -1,6 +1,7 @@
 """Shortest routes for many pairs at once."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from jaxtyping import Float, Int, Shaped
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from jaxdta.errors import InputError, name_some
+from jaxdta.errors import InputError, InputWarning, name_some
 from jaxdta.network.route_set import RouteSet, incidence_matrix
 from jaxdta.network.values import Network
 
@@ -23,7 +24,8 @@ _ROUNDING = 1e-10
 class RoadGraph:
     """The open links and the pairs' ends as node positions.
 
-    A closed node is two nodes, one that links enter and one that they leave.
+    A closed node is two nodes, one that links enter and one that they leave. A link appears again
+    for each zone of several nodes that it may begin or end a route in.
     """
 
     n_nodes: int
@@ -49,25 +51,72 @@ def road_graph(
     def position(ids: Shaped[np.ndarray, " id"]) -> Int[np.ndarray, " id"]:
         return nodes.get_indexer(pd.Index(ids))
 
-    source, sink = position(origin), position(destination)
-    if (unknown := (source < 0) | (sink < 0)).any():
-        zones = pd.unique(np.concatenate([origin[source < 0], destination[sink < 0]]))
+    pair_ends, zones = pd.factorize(np.concatenate([origin, destination]))
+    meant = zone_meaning(network, zones)
+    members = zone_members(network, zones, meant)
+    if unknown := [zone for zone, own in zip(zones, members, strict=True) if not own]:
+        lost = np.isin(origin, unknown) | np.isin(destination, unknown)
+        kind = "the zone_id of any linked node" if meant else "nodes of the network"
         raise InputError(
-            f"These zones are not nodes of the network: {name_some(zones)}. So no route joins "
-            f"{name_pairs(origin[unknown], destination[unknown])}. Use node ids for zones."
+            f"These zones are not {kind}: {name_some(unknown)}. So no route joins "
+            f"{name_pairs(origin[lost], destination[lost])}. Use node ids for zones, or give the "
+            "nodes' file a column zone_id."
         )
-    closed = nodes.isin(network.closed_nodes.union(also_closed))
+    alone = (meant.get(zone, (zone,)) for zone in set(also_closed))
+    closed = nodes.isin(network.closed_nodes.union(own[0] for own in alone if len(own) == 1))
     exit_node = np.where(closed, len(nodes) + np.cumsum(closed) - 1, np.arange(len(nodes)))
+    n_nodes = len(nodes) + int(closed.sum())
+    sink = position(np.array([own[0] for own in members], str))
+    source = exit_node[sink]
+
+    # A zone of several nodes has a source and a sink of its own, on copies of its nodes' links.
+    area = np.full(len(nodes), -1)
+    for at, own in enumerate(members):
+        if len(own) > 1:
+            area[position(np.array(own))] = source[at] = n_nodes
+            sink[at], n_nodes = n_nodes + 1, n_nodes + 2
     links = np.flatnonzero(np.isfinite(network.free_flow_time))
+    start, end = position(network.from_node[links]), position(network.to_node[links])
+    tail = np.concatenate([exit_node[start], area[start]] * 2)
+    head = np.concatenate([end, end] + [np.where(area[end] < 0, -1, area[end] + 1)] * 2)
+    real = (tail >= 0) & (head >= 0)
+    first, last = pair_ends.reshape(2, -1)
     return RoadGraph(
-        n_nodes=len(nodes) + int(closed.sum()),
+        n_nodes=n_nodes,
         n_links=len(network.link_ids),
-        links=links,
-        tail=exit_node[position(network.from_node[links])],
-        head=position(network.to_node[links]),
-        source=np.where(source == sink, source, exit_node[source]),
-        sink=sink,
+        links=np.tile(links, 4)[real],
+        tail=tail[real],
+        head=head[real],
+        source=np.where(first == last, sink[last], source[first]),
+        sink=sink[last],
     )
+
+
+def zone_meaning(
+    network: Network, zones: Shaped[np.ndarray, " zone"]
+) -> Mapping[str, tuple[str, ...]]:
+    """The network's own zones, or nothing if these ids name nodes, as some matrices' do."""
+    known, ids = network.zone_nodes, set(zones.tolist())
+    other = sorted(zone for zone in ids if zone not in known.get(zone, (zone,)))
+    if ids <= known.keys() or 2 * len(other) >= len(ids) or not ids <= network.nodes():
+        return known
+    if other:
+        warnings.warn(
+            "The demand's zones are taken as node ids, since some are no node's zone_id. But "
+            f"{name_some(other)} are also the zone_id of other nodes.",
+            InputWarning,
+            stacklevel=2,
+        )
+    return {}
+
+
+def zone_members(
+    network: Network, zones: Shaped[np.ndarray, " zone"], meant: Mapping[str, tuple[str, ...]]
+) -> list[tuple[str, ...]]:
+    """Each zone's nodes that have links. An unknown zone has none."""
+    nodes = network.nodes()
+    members = (meant.get(zone, ()) if meant else (zone,) for zone in zones.tolist())
+    return [tuple(node for node in own if node in nodes) for own in members]
 
 
 def cheaper_routes(

@@ -21,6 +21,9 @@ from jaxdta.network.checks import (
     refuse_repeats,
 )
 
+# The usual BPR parameters.
+ALPHA, BETA = 0.15, 4.0
+
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -85,6 +88,11 @@ class Network:
             },
             zone_nodes={str(zone): tuple(map(str, own)) for zone, own in self.zone_nodes.items()},
         )
+
+    def nodes(self) -> set[str]:
+        """The ids at the links' ends."""
+        ends = (self.from_node, self.to_node)
+        return {node for end in ends if end is not None for node in end.tolist()}
 
 
 @dataclass(frozen=True, eq=False)

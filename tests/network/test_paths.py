@@ -1,4 +1,5 @@
-from itertools import permutations
+from dataclasses import replace
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -94,3 +95,27 @@ def test_a_zone_that_is_no_node_is_named():
 def test_routing_needs_nodes():
     with pytest.raises(InputError, match="without nodes"):
         graph_of(Network(np.array(["a"]), None, None, *np.ones((4, 1))), [(0, 1)])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_route_between_zones_of_several_nodes_is_the_best_between_any_of_them(seed):
+    zones = {"a": tuple("036"), "b": tuple("14"), "c": ("5",)}
+    plain = random_network(seed)
+    pairs = list(permutations(zones, 2))
+    found = shortest(replace(plain, zone_nodes=zones), pairs)
+    for at, (start, end) in enumerate(pairs):
+        options = shortest(plain, list(product(zones[start], zones[end]))).values()
+        assert (at in found) == bool(options)
+        if options:
+            links = list(found[at])
+            best = min(plain.free_flow_time[list(route)].sum() for route in options)
+            assert plain.free_flow_time[links].sum() == best
+            assert (
+                plain.from_node[links[0]] in zones[start] and plain.to_node[links[-1]] in zones[end]
+            )
+
+
+def test_closing_a_zone_closes_its_node_and_not_its_namesake():
+    network = network_of([(0, 1), (1, 3), (0, 2), (2, 3)], [1, 1, 2, 2])
+    network = replace(network, zone_nodes={"a": ("0",), "2": ("1",), "b": ("3",)})
+    assert list(shortest(network, [("a", "b")], also_closed=["2"])[0]) == [2, 3]
