@@ -69,13 +69,11 @@ class _Market(eqx.Module):
         objective = self.choice.theta * links + self.set_demand @ log_sum
         return _Loading(flow, excess, probability, objective)
 
-    def diverted(self, at: _Loading, dearer: Float[Array, " link"]) -> Float[Array, " link"]:
-        """theta Ψ dearer: the flow that each link loses when costs rise by `dearer`."""
-        options = self.options
-        weight = self.choice.theta * options.of_set(self.set_demand) * at.probability
-        extra = options.extra_cost(dearer)
-        average = options.of_set(options.set_sum(at.probability * extra))
-        return options.extra_flow(weight * (extra - average))
+    def diversion(self, at: _Loading) -> Callable[[Float[Array, " link"]], Float[Array, " link"]]:
+        """theta Ψ: the linear map from a rise in costs to the flow that each link loses."""
+        lost = self.choice.response(self.options, self.cost(at.flow), at.probability)
+        demand = self.options.of_set(self.set_demand)
+        return lambda dearer: self.options.extra_flow(demand * lost(dearer))
 
     def respond(
         self,
@@ -85,10 +83,10 @@ class _Market(eqx.Module):
         transposed: bool = False,
     ) -> Float[Array, " link"]:
         """(I + theta Ψ D)⁻¹ push: how flows settle after `push` is added to the loading."""
-        root = jnp.sqrt(self.cost.slope(at.flow))
+        root, diverted = jnp.sqrt(self.cost.slope(at.flow)), self.diversion(at)
 
         def symmetric(scaled: Array) -> Array:
-            return scaled + root * self.diverted(at, root * scaled)
+            return scaled + root * diverted(root * scaled)
 
         def solve(right: Array) -> Array:
             return cg(symmetric, right, tol=tolerance, maxiter=_MAX_CG_STEPS)[0]  # pyright: ignore[reportArgumentType]
@@ -99,9 +97,9 @@ class _Market(eqx.Module):
         per_root = stiff / jnp.where(stiff, root, 1)
         if transposed:
             slack = jnp.where(stiff, 0, push)
-            return slack + root * solve(per_root * push - root * self.diverted(at, slack))
+            return slack + root * solve(per_root * push - root * diverted(slack))
         scaled = solve(root * push)
-        return jnp.where(stiff, per_root * scaled, push - self.diverted(at, root * scaled))
+        return jnp.where(stiff, per_root * scaled, push - diverted(root * scaled))
 
     def with_theta(self, theta: Float[Array, ""]) -> "_Market":
         return eqx.tree_at(lambda market: market.choice.theta, self, theta)
@@ -177,7 +175,7 @@ def _solve(
         next_theta = jnp.minimum(stage_theta * jnp.where(gap < _SETTLED, _THETA_GROWTH, 1), theta)
         # Flows are nearly linear in 1 / theta, which predicts the next stage.
         rise = jnp.where(next_theta > stage_theta, 1 - stage_theta / next_theta, 0)
-        push = at.excess - rise * stage.diverted(at, market.cost(at.flow))
+        push = at.excess - rise * stage.diversion(at)(market.cost(at.flow))
         direction = stage.respond(at, push, jnp.clip(10 * gap, 1e-3, 0.03))
         if start is not None:
             lost = (steps == _WARM_STEPS) & (gap > _SETTLED)

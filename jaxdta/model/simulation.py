@@ -27,6 +27,20 @@ class DailyNoise(eqx.Module):
     count_noise: Float[Array, ""] | float = 0.0
     count_sd: Float[Array, ""] | float = 0.0
 
+    def demand_factor(
+        self, day_key: PRNGKeyArray, pair_key: PRNGKeyArray, demand: Float[Array, " pair"]
+    ) -> Float[Array, " pair"]:
+        """Draw one day's factor on each pair's mean demand."""
+        relative = self.demand_noise**2 / jnp.where(demand > 0, demand, 1) + self.demand_sd**2
+        of_day = unit_gamma(day_key, self.day_sd**2, ())
+        return of_day * unit_gamma(pair_key, relative, demand.shape)
+
+    def count_error(
+        self, key: PRNGKeyArray, mean_flow: Float[Array, " link"]
+    ) -> Float[Array, " link"]:
+        variance = self.count_noise**2 * abs(mean_flow) + self.count_sd**2 * mean_flow**2
+        return jnp.sqrt(variance) * jax.random.normal(key, mean_flow.shape)
+
 
 def sample_route_flows(
     key: PRNGKeyArray,
@@ -78,11 +92,8 @@ def sample_counts(
         flow_key, day_key, pair_key, count_key = jax.random.split(key, 4)
         today, error = demand, bias
         if noise is not None:
-            relative = noise.demand_noise**2 / jnp.where(demand > 0, demand, 1) + noise.demand_sd**2
-            today *= unit_gamma(day_key, noise.day_sd**2, ())
-            today *= unit_gamma(pair_key, relative, demand.shape)
-            variance = noise.count_noise**2 * abs(mean_flow) + noise.count_sd**2 * mean_flow**2
-            error += jnp.sqrt(variance) * jax.random.normal(count_key, mean_flow.shape)
+            today *= noise.demand_factor(day_key, pair_key, demand)
+            error += noise.count_error(count_key, mean_flow)
         flow = routes.link_flow(sample_route_flows(flow_key, routes, today, probability, law))
         return jnp.maximum(jnp.round(flow + error), 0)
 

@@ -12,20 +12,18 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxdta.errors import InputError
 from jaxdta.io import check_destination, write_results
-from jaxdta.model.costs import LinkCost, cost_on_host
-from jaxdta.model.equilibrium import Equilibrium, equilibrium
-from jaxdta.model.padding import pad_like
-from jaxdta.model.route_index import RouteIndex, lay_out_routes
-from jaxdta.network.paths import RoadGraph, cheaper_routes
-from jaxdta.network.route_set import RouteSet, incidence_matrix
+from jaxdta.model.costs import LinkCost
+from jaxdta.model.demand_laws import demand_law_named
+from jaxdta.network.route_set import incidence_matrix
 from jaxdta.network.values import Demand, Network, Routes
-from jaxdta.workflows.options import Choice, check_number, check_seed
-from jaxdta.workflows.routing import Start, first_routes
-from jaxdta.workflows.study import File, GivenRoutes, Study, files_among, load_study, running, warn
+from jaxdta.workflows.dynamics_options import AnyChoice, EquilibriumKind
+from jaxdta.workflows.loading import Loaded, load_network, travellers
+from jaxdta.workflows.options import Law, check_choice, check_number, check_seed
+from jaxdta.workflows.routing import first_routes
+from jaxdta.workflows.study import File, GivenRoutes, Study, files_among, load_study, running
 from jaxdta.workflows.summary import summarise
-
-_MAX_ROUNDS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +35,6 @@ class Assignment:
     summary: dict[str, Any]
 
 
-@dataclass(frozen=True, eq=False)
-class Loaded:
-    """An equilibrium on a route set to which no cheaper route can be added."""
-
-    routes: RouteSet
-    index: RouteIndex
-    state: Equilibrium
-    converged: bool
-
-
 def assign(
     *,
     network: Network | File | None = None,
@@ -54,7 +42,10 @@ def assign(
     routes: Routes | File | None = None,
     theta: float,
     out: File | None = None,
-    choice: Choice = "logit",
+    choice: AnyChoice = "logit",
+    equilibrium: EquilibriumKind = "stochastic",
+    demand_law: Law = "poisson",
+    dispersion: float | None = None,
     weights: Mapping[str, float] | None = None,
     hours: float = 1.0,
     close_zones: bool = False,
@@ -63,17 +54,25 @@ def assign(
 ) -> Assignment:
     """Find the stochastic user equilibrium for `theta` per unit of cost.
 
-    `weights` adds link attributes to the cost, such as {"length": 0.04, "toll": 0.02}.
+    `weights` adds link attributes to the cost, such as {"length": 0.04, "toll": 0.02}. The
+    "generalised" `equilibrium` allows for the variance of flows in their costs. Only it depends on
+    `demand_law`, whose negative binomial form needs a `dispersion`.
     """
     began, inputs = time.perf_counter(), files_among(network, demand, routes)
     check_number("--theta", theta)
     check_seed(seed)
+    check_choice("--demand-law", demand_law, Law)
+    if demand_law == "negative-binomial":
+        check_number("--dispersion", dispersion, positive=True)
+    elif dispersion is not None:
+        raise InputError("--dispersion needs --demand-law negative-binomial. Add that.")
+    who = travellers(choice, equilibrium, demand_law_named(demand_law, dispersion or 0.0))
     if out is not None:
         check_destination(Path(out), "assign", ["links.csv", "routes.csv", "summary.json"], inputs)
-    costs = {"choice": choice, "weights": weights, "hours": hours, "close_zones": close_zones}
+    costs = {"weights": weights, "hours": hours, "close_zones": close_zones}
     with running() as notes:
-        study = load_study(network, demand, routes, **costs)
-        loaded = load_network(study, first_routes(study), study.cost, theta, progress)
+        study = load_study(network, demand, routes, choice=who.closed_form, **costs)
+        loaded = load_network(study, first_routes(study), study.cost, theta, progress, who)
         flow = np.asarray(loaded.state.flow)
         beckmann = float(np.sum(np.asarray(_integral(study.cost, loaded.state.flow))))
         cost = study.reported_cost(np.asarray(loaded.state.cost))
@@ -87,7 +86,9 @@ def assign(
         "intrazonal_trips": study.intrazonal_trips,
         "routes": len(route_flows),
     }
-    summary = summarise(figures, notes, {"theta": theta} | costs, inputs, seed, began)
+    options = {"theta": theta, "choice": choice, "equilibrium": equilibrium}
+    options |= {"demand_law": demand_law, "dispersion": dispersion}
+    summary = summarise(figures, notes, options | costs, inputs, seed, began)
     if out is not None:
         files = {"links.csv": links, "routes.csv": route_flows, "summary.json": summary}
         write_results(Path(out), "assign", files, inputs)
@@ -97,30 +98,6 @@ def assign(
 @eqx.filter_jit
 def _integral(cost: LinkCost, flow: jax.Array) -> jax.Array:
     return cost.integral(flow)
-
-
-def load_network(
-    study: Study, start: Start, cost: LinkCost, theta: float, progress: Callable[[str], None]
-) -> Loaded:
-    """Solve for the equilibrium, adding routes until none is cheaper than its pair's best."""
-    routes, flow, index = start.routes, jax.device_put(start.flow), None
-    trips, choice = jax.device_put(study.trips), study.choice(theta)
-    rounds = 0
-    while True:
-        index = pad_like(lay_out_routes(routes, study.path_length)[0], index, spare=0.25)
-        state = equilibrium(index, cost, choice, trips, flow, tolerance=1e-9)
-        flow, rounds, new = state.flow, rounds + 1, ()
-        if isinstance(study.routing, RoadGraph) and state.converged:
-            new = cheaper_routes(study.routing, routes, cost_on_host(cost, flow))
-        progress(f"round {rounds}: {len(routes):,} routes, {len(new):,} cheaper ones found")
-        if not new or rounds == _MAX_ROUNDS:
-            break
-        routes = routes.join(new)
-    if not state.converged:
-        warn("The equilibrium did not converge. Try a smaller theta.")
-    elif new:
-        warn(f"Cheaper routes still appeared after {rounds} rounds. Give --routes.")
-    return Loaded(routes, index, state, converged=bool(state.converged) and not new)
 
 
 def route_table(study: Study, loaded: Loaded, link_cost: np.ndarray) -> pd.DataFrame:

@@ -1,0 +1,62 @@
+"""The options that say how travellers behave over days. Nothing here imports JAX."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from jaxdta.errors import InputError
+from jaxdta.workflows.options import Choice, Law, check_choice
+
+Dynamics = Literal["none", "learning"]
+EquilibriumKind = Literal["stochastic", "generalised"]
+# `fit` needs the closed form of logit, and so takes a `Choice`.
+AnyChoice = Literal[Choice, "probit"]
+
+RATES = ("switch_rate", "learning_rate")
+DRIFTS = ("drift_sd", "demand_drift", "count_drift", "drift_persistence")
+MAX_MEMORY = 30
+# Slower habits and drifts than these cannot be told from a constant.
+LEAST_SWITCH_RATE, MOST_PERSISTENCE = 0.001, 0.999
+_RANGES = {
+    "switch_rate": (LEAST_SWITCH_RATE, 1.0),
+    "learning_rate": (0.0, 1.0),
+    "drift_persistence": (0.0, MOST_PERSISTENCE),
+}
+
+
+def check_dynamics(dynamics: Dynamics, memory: int | None, law: Law) -> None:
+    check_choice("--dynamics", dynamics, Dynamics)
+    if memory is not None and dynamics == "none":
+        raise InputError("--memory needs --dynamics learning. Add that, or leave --memory out.")
+    if memory is not None and memory not in range(1, MAX_MEMORY + 1):
+        raise InputError(
+            f"--memory needs a whole number of days from 1 to {MAX_MEMORY}, not {memory}. Leave "
+            "it out for a memory that fades without end."
+        )
+    if dynamics == "learning" and law == "negative-binomial":
+        raise InputError(
+            "--dynamics learning has no process for negative binomial demand. Use poisson, to "
+            "which the default model adds extra variance, or fixed."
+        )
+
+
+def check_rates(values: Mapping[str, float]) -> None:
+    for name, (least, most) in _RANGES.items():
+        if not least <= values.get(name, least) <= most:
+            raise InputError(
+                f"--fix {name} needs a number from {least:g} to {most:g}, not {values[name]:g}."
+            )
+
+
+def stability_warning(margin: float) -> str | None:
+    """What to tell a user whose process uses more than half of its stability bound."""
+    if margin <= 0:
+        return (
+            f"The day-to-day process is unstable: its feedback is {1 - margin:.3g} times the "
+            "bound, so flows swing from day to day and do not settle at the equilibrium."
+        )
+    if margin < 0.5:
+        return (
+            f"The day-to-day process is near instability: its feedback is {1 - margin:.0%} of "
+            "the bound. Past 50% the Gaussian approximation to it is only rough."
+        )
+    return None
