@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from jaxdta.io.faults import row_error
 from jaxdta.io.layout import MOST_CELLS
 from jaxdta.io.missing import warn_if_coded
 from jaxdta.io.sources import Source, read_table
-from jaxdta.io.table import Table
+from jaxdta.io.table import Table, respelt
 from jaxdta.network.checks import as_counts, refuse, refuse_repeated_codes
 from jaxdta.network.values import Counts, Network
 
@@ -112,7 +113,7 @@ def _link_measurements(table: Table) -> Table:
             table.warn(f"rows {name_some(table.lines[rows])} are {kind}, and are not used.")
     if (other | bound).all():
         raise InputError(f"{table.path} has no counts on links. Give at least one.")
-    return table.select(~(other | bound))
+    return table.select(~(other | bound)).with_whole_ids(*WHERE[1:])
 
 
 def _long(table: Table, network: Network, quantity: str) -> _Entries:
@@ -128,13 +129,16 @@ def _is_measurement(table: Table) -> bool:
 
 
 def _wide(table: Table, network: Network, quantity: str, covariates: Sequence[str]) -> _Entries:
-    columns = [at for at, name in enumerate(table.names) if name not in (*_WHEN, *covariates)]
-    ids = np.array(table.header, dtype=object)[columns]
-    if not set(ids) & set(network.link_ids.tolist()):
+    known = set(network.link_ids.tolist())
+    table = replace(table, header=respelt(table.header, known))
+    if not known & {t for t, n in zip(table.header, table.names, strict=True) if n not in _WHEN}:
         raise table.header_error(
             f"the header has {name_some(repr(title[:40]) for title in table.header)}. It needs "
             f"link_id and {quantity}, or else a column for each counted link, named by its id."
         )
+    table = table.without_remarks({*known, *_WHEN, *covariates, ""})
+    columns = [at for at, name in enumerate(table.names) if name not in (*_WHEN, *covariates)]
+    ids = np.array(table.header, dtype=object)[columns]
     with table.located(np.full(len(ids), table.header_line)):
         refuse(ids == "", "a column has no name. Name it date, or by its link's id.")
         links = link_positions(ids, network)

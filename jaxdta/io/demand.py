@@ -1,5 +1,7 @@
 """Read demand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +9,7 @@ from jaxdta.errors import InputError, name_some
 from jaxdta.io import tntp
 from jaxdta.io.layout import check_size, title_key
 from jaxdta.io.sources import Source, kind_of, plain_text, read_table, split_part
-from jaxdta.io.table import Table
+from jaxdta.io.table import Table, respelt
 from jaxdta.network.checks import as_amounts, combined_codes, refuse, refuse_repeated_codes
 from jaxdta.network.values import Demand, DemandFile
 
@@ -19,6 +21,8 @@ _GMNS_NAMES = {
     "dest_taz": "destination",
     "total": "demand",
 }
+# Rows enough to tell a matrix's labels from its numbers.
+_SAMPLE = 100
 
 
 def read_demand(path: Source) -> Demand:
@@ -51,6 +55,9 @@ def read_demands(path: Source) -> dict[str | None, Demand]:
 
 
 def _from_pairs(table: Table) -> dict[str | None, Demand]:
+    ours = title_key(table.header[table.names.index("origin")]) == "origin"
+    if not ours:
+        table = table.with_whole_ids("origin", "destination")
     origin, destination = table.filled("origin"), table.filled("destination")
     period, periods = table.groups("period")
     pair = combined_codes(origin, destination)
@@ -65,7 +72,6 @@ def _from_pairs(table: Table) -> dict[str | None, Demand]:
             lambda at: f"the pair {origin[at]} to {destination[at]}",
             "Give each pair once, or once for each label in a column period.",
         )
-    ours = title_key(table.header[table.names.index("origin")]) == "origin"
     file = DemandFile(str(table.path), "table" if ours else "gmns", table.lines[first])
     with table.located(file.rows):
         return {
@@ -74,7 +80,22 @@ def _from_pairs(table: Table) -> dict[str | None, Demand]:
         }
 
 
+def _origins_first(table: Table) -> Table:
+    """A matrix with its labels in the first column, the header spelt like them, and no remarks."""
+    titles = list(table.header)
+    if set(table.cells[:, 0]) == set(titles[1:]) - set(titles[:1]):
+        return table
+    folded = {title.casefold() for title in titles}
+    shared = [len({*map(str.casefold, column)} & folded) for column in table.cells[:_SAMPLE].T]
+    at = int(np.argmax(shared)) if max(shared) == len(table.lines[:_SAMPLE]) else 0
+    order = [at, *range(at), *range(at + 1, len(titles))]
+    header = respelt([titles[at] for at in order], table.cells[:, at])
+    table = replace(table, header=header, names=header, cells=table.cells[:, order])
+    return table.without_remarks({header[0], *table.cells[:, 0]}) if any(shared) else table
+
+
 def _from_matrix(table: Table) -> Demand:
+    table = _origins_first(table)
     origins, destinations = table.cells[:, 0], np.array(table.header[1:], dtype=object)
     if unmatched := sorted(set(origins) ^ set(destinations)):
         raise table.header_error(

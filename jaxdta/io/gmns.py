@@ -51,6 +51,7 @@ def parse_network(table: Table, folder: Path | None, nodes: Source | None) -> Ne
     """The links of `table`, with the units in `folder`. Times are in minutes."""
     table = replace(table, names=COLUMNS.names(table.header), labels=COLUMNS.labels).without("NaN")
     table.require(*COLUMNS.labels[:3])
+    table = table.with_whole_ids("from_node_id", "to_node_id")
     units = read_units(folder and file_named(folder, "config.csv"))
     ids, tail, head = map(table.filled, COLUMNS.labels[:3])
     connector = table.matches("facility_type", r".*(connector|centroid).*")
@@ -74,7 +75,7 @@ def parse_network(table: Table, folder: Path | None, nodes: Source | None) -> Ne
         )
     if nodes is None:
         return network
-    listed = read_nodes(nodes)
+    listed = read_nodes(nodes).with_whole_ids("node_id")
     return _close_centroids(with_nodes(network, listed), listed, connector[row])
 
 
@@ -87,7 +88,7 @@ def _costs(
     derived = np.isnan(given) & ~no_cars
     with table.located():
         refuse(
-            derived & ~((length == 0) | ((length > 0) & (speed > 0))),
+            derived & ~((length == 0) | ((length > 0) & np.isfinite(length) & (speed > 0))),
             "link {} has no travel time. Give it a length and a free_speed above 0, or minutes "
             "in a column free_flow_time.",
             ids,

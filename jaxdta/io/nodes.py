@@ -41,7 +41,8 @@ def read_nodes(source: Source) -> Table:
     text = plain_text(source)
     if text and tntp.is_tntp(str(source), text):
         return tntp.parse_nodes(str(source), text)
-    return read_table(source, _LABELS, ("x", "y"), _OTHER_NAMES, text).without("NaN")
+    table = read_table(source, _LABELS, ("x", "y"), _OTHER_NAMES, text)
+    return table.without("NaN").with_whole_ids("zone_id")
 
 
 def with_nodes(network: Network, table: Table) -> Network:
@@ -55,7 +56,7 @@ def with_nodes(network: Network, table: Table) -> Network:
     ids, x, y = table["node_id"], table.numbers("x"), table.numbers("y")
     with table.located():
         refuse(np.isinf(x) | np.isinf(y), "a coordinate is infinite. Correct it or leave it empty.")
-    placed = ~np.isnan(x + y)
+    placed = ~np.isnan(x + y) & np.array([node in used for node in ids])
     coordinates = dict(zip(ids[placed], zip(x[placed], y[placed], strict=True), strict=True))
 
     centroids = set(ids[table.matches("node_type", ".*centroid.*")]) & used

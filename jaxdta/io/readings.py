@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from jaxdta.io.detectors import DETECTOR_NAMES
 from jaxdta.io.layout import title_key
 from jaxdta.io.missing import is_coded, warn_if_coded
 from jaxdta.io.sources import Source, read_table
-from jaxdta.io.table import Table
+from jaxdta.io.table import Table, respelt
 from jaxdta.network.checks import refuse
 
 _OTHER_NAMES = {
@@ -53,6 +53,7 @@ def read_readings(
     `missing` has codes for no count, or COLUMN=CODE for a row that has none.
     """
     table = read_table(source, ("date", "time", "detector"), ("count",), _OTHER_NAMES)
+    table = replace(table, header=respelt(table.header, detectors or ()))
     date = _date_column(table)
     clock = table.names.index("time") if "time" in table else None
     free = [at for at in range(len(table.header)) if at not in (date, clock)]
@@ -70,7 +71,8 @@ def read_readings(
     if named is None:
         detector = np.tile(titles[columns], n_rows)
     else:
-        detector = table.cells[row, named]
+        codes, names = pd.factorize(table.cells[:, named])
+        detector = np.array(respelt(names, detectors or ()), object)[codes[row]]
         if hours:
             second = np.tile([seconds_of(title) for title in titles[hours]], n_rows)
     return Readings(table, row, detector, day, second, _values(table, columns, missing))

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -86,12 +87,38 @@ class Table:
         """The table with this code for a missing value emptied."""
         return replace(self, cells=np.where(self.cells == code, "", self.cells))
 
+    def with_whole_ids(self, *names: str) -> "Table":
+        """The table with 7.0 as 7 in these columns, as pandas saves ids beside empty cells."""
+        cells = self.cells.copy()
+        for at in (at for at, name in enumerate(self.names) if name in names):
+            codes, texts = pd.factorize(cells[:, at])
+            cells[:, at] = np.array([re.sub(r"^(\d+)\.0+$", r"\1", t) for t in texts], object)[
+                codes
+            ]
+        return replace(self, cells=cells)
+
+    def without_remarks(self, wanted: Collection[str]) -> "Table":
+        """The table less the columns that hold only words, and whose titles are not `wanted`."""
+        remarks = [
+            at
+            for at, (title, name) in enumerate(zip(self.header, self.names, strict=True))
+            if title not in wanted and name not in wanted and _only_words(self.cells[:, at])
+        ]
+        if not remarks:
+            return self
+        titles = name_some(repr(self.header[at][:40]) for at in remarks)
+        self.warn(f"these columns hold no numbers, and are not read: {titles}.")
+        header, names = (
+            np.delete(np.array(own, object), remarks).tolist() for own in (self.header, self.names)
+        )
+        return replace(self, header=header, names=names, cells=np.delete(self.cells, remarks, 1))
+
     def groups(self, name: str) -> tuple[Int[np.ndarray, " row"], np.ndarray | None]:
         """Each row's place among an optional column's labels, and those in order, if it has any."""
         if name not in self or (self[name] == "").all():
             return np.zeros(len(self.lines), int), None
         places, labels = rank(self.filled(name))
-        folded = pd.Index([normalize("NFKC", label).casefold().strip(".") for label in labels])
+        folded = pd.Index([_fold(label).strip(".") for label in labels])
         if (alike := folded.duplicated(keep=False)).any():
             self.warn(
                 f"the {name} labels {name_some(labels[alike])} look alike, but are kept apart."
@@ -154,6 +181,24 @@ class Table:
 
     def warn(self, problem: str) -> None:
         warn(self.path, problem)
+
+
+def respelt(texts: Iterable[str], known: Collection[str]) -> list[str]:
+    """Each text, or else the one of `known` that differs only in case or in Unicode form."""
+    alike = defaultdict(list)
+    for name in set(known):
+        alike[_fold(name)].append(name)
+    found = ((text, alike[_fold(text)]) for text in texts)
+    return [own[0] if len(own) == 1 else text for text, own in found]
+
+
+def _fold(text: str) -> str:
+    return normalize("NFKC", text).casefold()
+
+
+def _only_words(cells: Shaped[np.ndarray, " row"]) -> bool:
+    texts = [text for text in pd.unique(cells) if text and text not in _NO_VALUE]
+    return bool(texts) and not any(re.fullmatch(r"[\d\s.,'+-]+", text) for text in texts)
 
 
 def rank(labels: Shaped[np.ndarray, " entry"]) -> tuple[Int[np.ndarray, " entry"], np.ndarray]:

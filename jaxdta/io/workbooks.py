@@ -1,5 +1,6 @@
 """Read one sheet of an Excel workbook into a table."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -17,6 +18,10 @@ from jaxdta.io.table import Table
 from jaxdta.io.text import MOST_BYTES, opened
 
 Rows = list[list[str]]
+
+
+class _Grouped(str):
+    """A cell of text such as 1.200, which unlike a number may mean 1200."""
 
 
 def read_sheet(path: Path, sheet: str | None, columns: Columns) -> Table:
@@ -39,7 +44,8 @@ def read_sheet(path: Path, sheet: str | None, columns: Columns) -> Table:
     sizes = (cells[: top + 1] != "").sum(1)
     if len(above := np.flatnonzero(sizes[:-1] >= max(sizes[-1], 1)) + 1):
         warn(name, f"rows {name_some(above)} stand above the header and are not read.")
-    return arrange(name, cells[top:], np.arange(top, len(cells)) + 1, columns)
+    mark = None if any(type(cell) is _Grouped for row in rows for cell in row) else "."
+    return arrange(name, cells[top:], np.arange(top, len(cells)) + 1, columns, mark)
 
 
 def _read(path: Path, stream: BinaryIO, sheet: str | None, columns: Columns) -> tuple[str, Rows]:
@@ -61,15 +67,17 @@ def _read(path: Path, stream: BinaryIO, sheet: str | None, columns: Columns) -> 
 def _rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # Some programs state them wrongly.
     for values in sheet.iter_rows(values_only=True):
-        row = [cell_text(value) if _is_plain(value) else "=" for value in values]
+        row = [_text(value) for value in values]
         while row and not row[-1]:
             row.pop()
         yield row
 
 
-def _is_plain(value: object) -> bool:
-    """Array formulas come as the library's own objects."""
-    return not type(value).__module__.startswith("openpyxl")
+def _text(value: object) -> str:
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", value.strip()):
+        return _Grouped(value.strip())
+    # Array formulas come as the library's own objects.
+    return "=" if type(value).__module__.startswith("openpyxl") else cell_text(value)
 
 
 def _put_results(rows: Rows, sheet: Any) -> None:

@@ -99,3 +99,15 @@ def test_a_count_on_no_route_is_refused_when_there_is_no_network(file):
 def test_nothing_is_passed_over_silently(file, network, content, message):
     with pytest.warns(InputWarning, match=message):
         read_counts(file(content), network)
+
+
+def test_a_wide_header_may_be_in_another_case_and_have_remarks(file, network):
+    with pytest.warns(InputWarning, match="not read: 'Weather'"):
+        (counts,) = read_counts(file("DAY,na,Weather\n1,5,wet\n2,6,"), network)
+    assert (counts.links.tolist(), counts.values.tolist()) == ([1], [[5], [6]])
+
+
+def test_a_run_of_nines_far_above_the_rest_is_pointed_out(file, network):
+    with pytest.warns(InputWarning, match="9999 is read as a count"):
+        read_counts(file("link_id,count\n3,9999\n4,120"), network)
+    read_counts(file("link_id,count\n3,999\n4,800"), network)

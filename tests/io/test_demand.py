@@ -62,3 +62,12 @@ def test_each_period_has_a_matrix_on_one_list_of_pairs(file):
 def test_gmns_names_are_read(file, header):
     demand = read_demand(file(header + "\n1,2,3\n"))
     assert (pairs(demand), demand.file.form) == ([("1", "2", 3)], "gmns")
+
+
+def test_a_matrix_may_have_its_labels_anywhere_in_any_case_and_remarks(file):
+    with pytest.warns(InputWarning, match="not read: 'Notes'"):
+        demand = read_demand(file("ZÜRICH,b,zone,Notes\n1,2,Zürich,new\n3,4,b,"))
+    assert (demand.destination.tolist(), demand.trips.tolist()) == (
+        ["Zürich", "b"] * 2,
+        [1, 2, 3, 4],
+    )

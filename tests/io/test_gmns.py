@@ -133,7 +133,7 @@ def test_no_route_passes_through_a_centroid(gmns):
 
 
 def test_zones_need_not_be_node_ids(gmns):
-    network = gmns(road(), nodes([3, 2, 1, 0, 0, 0], ["centroid"] * 3 + [""] * 3))
+    network = gmns(road(), nodes([3.0, 2.0, 1.0, 0, 0, 0], ["centroid"] * 3 + [""] * 3))
     assert (route(network, "3", "2"), network.zones) == (["1-11", "11-2"], ("1", "2", "3"))
     assert route(network, "11", "12") == ["11-12"]
     with pytest.raises(InputError, match="not the zone_id of any linked node: 12"):

@@ -135,3 +135,8 @@ def test_every_kind_of_source_has_the_same_limit(saved, network, monkeypatch):
     monkeypatch.setattr(layout, "MOST_CELLS", 5)
     with pytest.raises(InputError, match="over the limit of 5"):
         read_counts(saved(LONG), network)
+
+
+def test_text_that_may_have_a_thousands_point_is_not_guessed_at(workbook, network):
+    with pytest.raises(InputError, match=r"row 2: count '1\.200' is ambiguous"):
+        read_counts(workbook(A=[["link_id", "count"], [3, "1.200"], [4, 5]]), network)
