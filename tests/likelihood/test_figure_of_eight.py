@@ -13,6 +13,8 @@ from numpyro.infer import MCMC, NUTS
 from scipy.optimize import brentq
 
 import jaxdta
+from jaxdta.likelihood.exact import arrange_exact, exact_log_likelihood
+from jaxdta.likelihood.saddlepoint import arrange_saddlepoint, saddlepoint_log_likelihood
 from tests.builders import figure_of_eight
 
 ROUTES, COST = figure_of_eight()
@@ -51,6 +53,39 @@ def test_the_gaussian_likelihood_has_its_reference_values(demand, theta, expecte
 def test_the_best_demand_at_a_theta_of_zero_has_its_reference_value():
     slope = jax.jit(jax.grad(log_likelihood))
     assert_allclose(brentq(slope, 1.0, 9.0, args=(0.0, INDICES, TALK)), 2.772002, 0, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arrange", "likelihood", "expected", "best"),
+    [
+        (
+            arrange_exact,
+            exact_log_likelihood,
+            [-2.4403842120645773, -2.5587420417254405, -2.6251480255217055],
+            3.778618,
+        ),
+        (
+            arrange_saddlepoint,
+            saddlepoint_log_likelihood,
+            [-2.3871832107434003, -2.486711856883905, -2.544933124204306],
+            3.829706,
+        ),
+    ],
+    ids=["exact", "saddlepoint"],
+)
+def test_the_small_count_likelihoods_have_their_reference_values(
+    arrange, likelihood, expected, best
+):
+    days = arrange(ROUTES, np.array([1, 3]), np.array([[2.0, 2.0]]))
+
+    @jax.jit
+    @jax.value_and_grad
+    def at(demand, theta):
+        return likelihood(demand * jaxdta.Logit(theta).probabilities(INDICES[0], COST), days)
+
+    found = [at(*point)[0] for point in [(4.0, 0.0), (6.0, 0.5), (10.0, 1.2)]]
+    assert_allclose(found, expected, 0, 1e-9)
+    assert_allclose(brentq(lambda demand: at(demand, 0.0)[1], 1.0, 9.0), best, 0, 1e-6)
 
 
 def test_an_optax_loop_recovers_the_truth_within_its_standard_errors(days):
