@@ -3,6 +3,7 @@ from .inference.optimiser import metric_lbfgs
 from .io import read_counts, read_demand, read_network, read_routes
 from .likelihood.days import Days, arrange_days
 from .likelihood.gaussian import gaussian_log_likelihood
+from .likelihood.other_sources import route_sample_log_likelihood, survey_log_likelihood
 from .model.choice import Logit, PathSizeLogit
 from .model.costs import BPR, GeneralisedCost, LinkCost, bpr
 from .model.demand_laws import DemandLaw, Fixed, NegativeBinomial, Poisson
@@ -62,9 +63,11 @@ __all__ = [
     "read_network",
     "read_routes",
     "road_graph",
+    "route_sample_log_likelihood",
     "sample_counts",
     "sample_route_flows",
     "shortest_routes",
     "simulate",
+    "survey_log_likelihood",
     "validate",
 ]

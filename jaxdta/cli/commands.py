@@ -26,6 +26,17 @@ app = typer.Typer(
 NetworkFile = Annotated[Path | None, typer.Option(help="Links, as CSV or TNTP.")]
 RoutesFile = Annotated[Path | None, typer.Option(help="Routes as CSV; generated if left out.")]
 DemandFile = Annotated[Path, typer.Option(help="The trip matrix, as CSV or TNTP.")]
+PriorFile = Annotated[
+    Path | None, typer.Option(help="The prior matrix; a gravity one if left out.")
+]
+TimesFile = Annotated[Path | None, typer.Option(help="Links' travel_time, laid out like counts.")]
+TracesFile = Annotated[Path | None, typer.Option(help="Traced vehicles: route_id, count.")]
+SurveyFile = Annotated[
+    Path | None, typer.Option(help="Reported trips: origin, destination, count.")
+]
+TurnsFile = Annotated[Path | None, typer.Option(help="Turning counts: from_link, to_link, count.")]
+ScreenlinesFile = Annotated[Path | None, typer.Option(help="Totals: screenline, links, count.")]
+ZonesFile = Annotated[Path | None, typer.Option(help="Totals: zone, production, attraction.")]
 CountsFile = Annotated[Path, typer.Option(help="Link counts as CSV, for one day or many.")]
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 ModelOption = Annotated[Model, typer.Option(help="robust allows for errors in costs and counts.")]
@@ -37,7 +48,10 @@ Fix = Annotated[
 ]
 Weight = Annotated[
     list[str] | None,
-    typer.Option(metavar="COLUMN=VALUE", help="Add a link column, times this, to the cost."),
+    typer.Option(
+        metavar="COLUMN[=VALUE]",
+        help="Add a link column, times this, to the cost. A fit estimates a value left out.",
+    ),
 ]
 Hours = Annotated[float, typer.Option(help="Hours that the trips cover; capacities are hourly.")]
 CloseZones = Annotated[
@@ -52,6 +66,7 @@ Covariate = Annotated[
         "--covariate", metavar="COLUMN", help="A column of the counts that sets a day's level."
     ),
 ]
+Pool = Annotated[bool, typer.Option(help="Let the periods learn from one another.")]
 MaxRounds = Annotated[int, typer.Option(help="Give up after this many rounds.")]
 Seed = Annotated[int, typer.Option(help="Seed for all that is random.")]
 
@@ -61,8 +76,14 @@ def fit(
     *,
     network: NetworkFile = None,
     routes: RoutesFile = None,
-    demand: DemandFile,
+    demand: PriorFile = None,
     counts: CountsFile,
+    times: TimesFile = None,
+    route_sample: TracesFile = None,
+    survey: SurveyFile = None,
+    turns: TurnsFile = None,
+    screenlines: ScreenlinesFile = None,
+    zone_totals: ZonesFile = None,
     out: Out,
     model: ModelOption = "robust",
     method: MethodOption = "map",
@@ -74,6 +95,10 @@ def fit(
     weight: Weight = None,
     hours: Hours = 1.0,
     close_zones: CloseZones = False,
+    pool: Pool = True,
+    profile: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Profile this parameter; two at most.")
+    ] = None,
     max_rounds: MaxRounds = 60,
     seed: Seed = 0,
 ) -> None:
@@ -86,8 +111,14 @@ def validate(
     *,
     network: NetworkFile = None,
     routes: RoutesFile = None,
-    demand: DemandFile,
+    demand: PriorFile = None,
     counts: CountsFile,
+    times: TimesFile = None,
+    route_sample: TracesFile = None,
+    survey: SurveyFile = None,
+    turns: TurnsFile = None,
+    screenlines: ScreenlinesFile = None,
+    zone_totals: ZonesFile = None,
     out: Out,
     folds: Annotated[int, typer.Option(help="How many parts to cut the counts into.")] = 5,
     hold_out: Annotated[HoldOut, typer.Option(help="Hold out links, or later days.")] = "links",
@@ -103,6 +134,7 @@ def validate(
     weight: Weight = None,
     hours: Hours = 1.0,
     close_zones: CloseZones = False,
+    pool: Pool = True,
     max_rounds: MaxRounds = 60,
     seed: Seed = 0,
 ) -> None:

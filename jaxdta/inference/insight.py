@@ -8,8 +8,8 @@ from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.laplace import LinkSpace
 from jaxdta.inference.posterior import Posterior
-from jaxdta.inference.priors import estimated_moves
-from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.problem import Problem
+from jaxdta.inference.terms import Effects
 
 _SUGGESTIONS = 10
 # A new count is taken to have Poisson noise and this relative error.
@@ -35,12 +35,14 @@ def insight(
     effects: Effects,
     flow: Float[Array, " link"],
 ) -> Insight:
-    moved = estimated_moves(effects, space.prior)
-    residual = posterior.noise.mean - flow[problem.counted] + space.jacobian.forward(moved)
-    root = space.root
-    left_out = posterior.noise.mean - (root @ residual) @ root / jnp.sum(root**2, axis=0)
+    counted, mean = problem.counted, posterior.noise.mean
+    residual = jnp.concatenate([mean - flow[counted], *space.source_residuals])
+    residual += space.jacobian.forward(posterior.assumptions.off_centre(effects))
+    root = space.root[:, : len(counted)]
+    left_out = mean - (space.root @ residual) @ root / jnp.sum(root**2, axis=0)
 
-    covariance = space.flow_covariance
+    roads = slice(problem.n_roads)
+    covariance, flow = space.flow_covariance[roads, roads], flow[roads]
     noise = 1 + flow + (_NEW_COUNT_ERROR * flow) ** 2
 
     # The covariance is downdated implicitly: by the rows of `used`, one for each link chosen.
@@ -54,7 +56,7 @@ def insight(
         squares += row**2 * (row @ row) - 2 * row * crossed
         return (used.at[turn].set(row), squares, open_links.at[best].set(False)), (best, gain[best])
 
-    uncounted = jnp.ones(len(flow), bool).at[problem.counted].set(False)
+    uncounted = jnp.ones(len(flow), bool).at[counted].set(False)
     first = jnp.zeros((_SUGGESTIONS, len(flow))), jnp.sum(covariance**2, axis=0), uncounted
     _, (links, gains) = jax.lax.scan(choose, first, jnp.arange(_SUGGESTIONS))
     return Insight(left_out, links, gains / jnp.maximum(jnp.trace(covariance), 1e-300))

@@ -1,6 +1,8 @@
 """Laplace uncertainty for every pair, link and parameter."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from itertools import combinations_with_replacement
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +11,9 @@ from jaxtyping import Array, Float
 
 from jaxdta.inference.noise import Scatter
 from jaxdta.inference.posterior import Metric, Posterior, leverage
-from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.problem import Problem
 from jaxdta.inference.sensitivity import Sensitivity, sensitivity, total_covariance
+from jaxdta.inference.terms import Effects, inner
 from jaxdta.likelihood.linalg import add_diagonal, cholesky, cross_product, whitener
 from jaxdta.model.equilibrium import Equilibrium
 
@@ -19,67 +22,83 @@ _FLAT_VARIANCE = 25.0
 # Arithmetic to spend on the information in the counts' covariance, and its bounds in directions.
 _BUDGET, _FEWEST, _MOST = 3e10, 16, 600
 
+Result = TypeVar("Result")
+
 
 class Variances(NamedTuple):
-    """Posterior variances of each pair's total effect, of link flows and of the scalar effects."""
+    """Posterior variances of each pair's total effect, of link flows and of the parameters."""
 
     total: Float[Array, " pair"]
     flow: Float[Array, " link"]
-    scale: Float[Array, ""]
-    theta: Float[Array, ""]
-    dispersion: Float[Array, ""]
-    exponent: Float[Array, ""]
+    parameters: Effects
 
 
 class LinkSpace(NamedTuple):
-    """The linearised model over all links, given the counts' means.
+    """The linearised model over all links, given the counts' means and the other sources.
 
-    `root` whitens the prior covariance of those means, and `flow_covariance` is posterior.
+    `everywhere` has a row a link and `jacobian` the data's rows. `given_means` multiplies by the
+    effects' posterior covariance. `root` whitens the data's prior one.
     """
 
     prior: Effects
     everywhere: Sensitivity
     jacobian: Sensitivity
-    of_counts: Float[Array, "counted counted"]
-    root: Float[Array, "counted counted"]
+    given_means: Metric
+    root: Float[Array, "row row"]
     flow_covariance: Float[Array, "link link"]
+    source_residuals: list[Float[Array, " row"]]
 
 
 def link_space(
     problem: Problem, posterior: Posterior, effects: Effects, flow: Float[Array, " link"]
 ) -> LinkSpace:
-    counted, prior = problem.counted, posterior.expected_variances
+    prior, links = posterior.expected_variances, jnp.arange(len(flow))
     if posterior.assumptions.flat:
-        prior = jax.tree.map(lambda variance: _FLAT_VARIANCE * (variance > 0), prior)
-    elasticity = posterior.metric.jacobian.elasticity
-    everywhere = sensitivity(problem, effects, flow, jnp.arange(len(flow)), elasticity, 0.0)
-    of_flows = total_covariance(everywhere.covariances(), prior)
-    of_counts = of_flows[counted][:, counted] + posterior.noise.of_mean
-    root = whitener(of_counts)
-    explained = root @ of_flows[counted]
-    remaining = of_flows - cross_product(explained)
-    return LinkSpace(prior, everywhere, everywhere.restricted(counted), of_counts, root, remaining)
+        prior = jax.tree.map(lambda variance: _FLAT_VARIANCE * variance, prior)
+    elasticity = posterior.metric.jacobian.pull.elasticity
+    whole, readings = sensitivity(problem, effects, flow, links, elasticity, 0.0)
+    data = jnp.concatenate([problem.counted, jnp.arange(len(flow), len(whole.to_cost))])
+    covariance = total_covariance(whole.covariances(), prior)
+    of_data = covariance[data][:, data] + posterior.noise.of_mean
+    root, jacobian = whitener(of_data), whole.restricted(data)
+    explained = root @ covariance[data, : len(flow)]
+    return LinkSpace(
+        prior=prior,
+        everywhere=whole.restricted(slice(len(flow))),
+        jacobian=jacobian,
+        given_means=Metric(jacobian, prior, cholesky(of_data)),
+        root=root,
+        flow_covariance=covariance[: len(flow), : len(flow)] - cross_product(explained),
+        source_residuals=[reading.residual for reading in readings],
+    )
 
 
 def laplace(
     problem: Problem, posterior: Posterior, space: LinkSpace, effects: Effects, state: Equilibrium
 ) -> Variances:
     """Variances at the mode `effects`. One is infinite where nothing bounds the quantity."""
-    prior, jacobian, root = space.prior, space.jacobian, space.root
+    parameters, change = jax.linearize(problem.parameters, effects)
+    values, by_name = ravel_pytree(parameters)
 
-    def remaining(variance: Array, moves: Array) -> Array:
-        return variance - jnp.sum((variance * root @ moves) ** 2)
+    def of_parameter(unit: Array) -> Array:
+        (gradient,) = jax.linear_transpose(change, effects)(by_name(unit))
+        return inner(gradient, space.given_means(gradient))
 
     variances = Variances(
-        total=problem.pairs.total_variance(prior) - _explained_demand(jacobian, prior, root),
+        total=problem.pairs.total_variance(space.prior) - _explained_demand(space),
         flow=jnp.diag(space.flow_covariance),
-        scale=remaining(prior.scale, jacobian.to_demand(1.0)),
-        theta=remaining(prior.theta, jacobian.to_theta),
-        dispersion=prior.dispersion,
-        exponent=remaining(prior.exponent, jacobian.to_demand(problem.pairs.tilt)),
+        parameters=by_name(jax.lax.map(of_parameter, jnp.eye(len(values)))),
     )
     if (scatter := posterior.noise.scatter) is not None:
-        explained = _explained_by_covariance(problem, scatter, space, effects, state)
+        unravel = ravel_pytree(effects)[1]
+
+        def moves(gain: Array) -> Variances:
+            step = unravel(gain)
+            return Variances(
+                problem.pairs.total(step), space.everywhere.forward(step), change(step)
+            )
+
+        explained = _sum_squares(moves, covariance_gains(problem, scatter, space, effects, state))
         variances = jax.tree.map(jnp.subtract, variances, explained)
     variances = jax.tree.map(lambda variance: jnp.maximum(variance, 0), variances)
     if not posterior.assumptions.flat:
@@ -92,52 +111,62 @@ def laplace(
     return jax.tree.map(without_prior, variances)._replace(flow=variances.flow)
 
 
-def _explained_demand(
-    jacobian: Sensitivity, prior: Effects, root: Float[Array, "counted counted"]
-) -> Float[Array, " pair"]:
-    """|root J Π t|² for each pair, where t sums its effects. The square is expanded by term."""
-    pairs, shares, demand = jacobian.pairs, jacobian.shares, jacobian.slope
-    whitened = root @ jacobian.to_loading
+def _sum_squares(function: Callable[[Array], Result], rows: Array) -> Result:
+    def add(total: Result, row: Array) -> tuple[Result, None]:
+        return jax.tree.map(lambda sum_, part: sum_ + part**2, total, function(row)), None
 
-    def by_zone(weight: Array) -> tuple[Array, Array]:
-        return (
-            shares.grouped_sum(weight, pairs.origin, pairs.n_origins),
-            shares.grouped_sum(weight, pairs.destination, pairs.n_destinations),
-        )
-
-    origins, destinations = (loading @ whitened.T for loading in by_zone(demand))
-    origins = prior.origin * origins + prior.scale * origins.sum(axis=0, keepdims=True)
-    destinations = prior.destination * destinations
-    tilted = prior.exponent * root @ jacobian.to_demand(pairs.tilt)
-    with_zones = (origins @ tilted)[pairs.origin] + (destinations @ tilted)[pairs.destination]
-    shared = (
-        jnp.sum(origins**2, axis=1)[pairs.origin]
-        + jnp.sum(destinations**2, axis=1)[pairs.destination]
-        + 2 * (origins @ destinations.T)[pairs.origin, pairs.destination]
-        + pairs.tilt * (2 * with_zones + pairs.tilt * (tilted @ tilted))
-    )
-    (crossed,) = jax.vjp(by_zone, demand)[1]((origins @ whitened, destinations @ whitened))
-    crossed += pairs.tilt * shares.dot(tilted @ whitened, len(demand))
-    (own,) = jax.vjp(shares.gram, demand)[1](cross_product(whitened))
-    return shared + 2 * prior.cell * demand * crossed + (prior.cell * demand) ** 2 * own
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows[0]))
+    return jax.lax.scan(add, zeros, rows)[0]
 
 
-def _explained_by_covariance(
+def _explained_demand(space: LinkSpace) -> Float[Array, " pair"]:
+    """|root J Π t|² for each pair, where t sums its effects.
+
+    With one period the square is expanded by term, which saves a pass over the pairs for each row.
+    """
+    jacobian, prior = space.jacobian, space.prior
+    pairs, slope = jacobian.pairs, jacobian.slope
+    if jacobian.pooled_loading is not None:
+
+        def moved(row: Array) -> Array:
+            return pairs.total(jax.tree.map(jnp.multiply, jacobian.backward(row), prior))
+
+        return _sum_squares(moved, space.root)
+
+    whitened = space.root @ jacobian.to_loading
+    broad = {kind: term for kind, term in pairs.terms.items() if kind != "cell"}
+    moves = {k: prior[k] * jacobian.loading(term, slope) @ whitened.T for k, term in broad.items()}
+    place = {kind: 0 if term.index is None else term.index for kind, term in broad.items()}
+    shared = jnp.zeros_like(slope)
+    for one, other in combinations_with_replacement(broad, 2):
+        product = (moves[one] @ moves[other].T)[place[one], place[other]]
+        shared += (1 if one == other else 2) * broad[one].weighted(broad[other].weighted(product))
+
+    def loadings(slope: Array) -> Effects:
+        return {kind: jacobian.loading(term, slope) for kind, term in broad.items()}
+
+    (crossed,) = jax.vjp(loadings, slope)[1]({k: move @ whitened for k, move in moves.items()})
+    (own,) = jax.vjp(jacobian.shares.gram, slope)[1](cross_product(whitened))
+    cell = pairs.terms["cell"]
+    reach = prior["cell"] * cell.weighted(cell.weighted(slope))
+    return shared + 2 * reach * crossed + reach**2 * own
+
+
+def covariance_gains(
     problem: Problem, scatter: Scatter, space: LinkSpace, effects: Effects, state: Equilibrium
-) -> Variances:
-    """The variance that the counts' covariance removes after their means.
+) -> Float[Array, "direction effect"]:
+    """G, where Gᵀ G is the covariance that the counts' covariance removes after their means.
 
     Its Fisher information F is replaced by F Q (Qᵀ F Q)⁺ Qᵀ F, where Q picks the scalar effects and
     the cells that it says most about. That never overstates F, and is exact if Q has every cell.
     """
-    precision, everywhere = scatter.precision, space.everywhere
-    from_means = Metric(space.jacobian, space.prior, cholesky(space.of_counts))
+    precision, everywhere, behaviour = scatter.precision, space.everywhere, problem.behaviour
     start, unravel = ravel_pytree(effects)
 
     def covariance(point: Array, flow: Array) -> Array:
         moved = unravel(point)
-        cost = problem.link_cost(everywhere.keeping_pull(moved, effects))(flow)
-        choice = problem.route_choice(moved)
+        cost = behaviour.link_cost(everywhere.pull.kept(moved))(flow)
+        choice = behaviour.route_choice(moved)
         return problem.flow_covariance(moved, choice.probabilities(problem.indices.routes, cost))
 
     _, forward = jax.linearize(covariance, start, state.flow)
@@ -149,25 +178,17 @@ def _explained_by_covariance(
         direct, by_flow = backward(scatter.days / 2 * precision @ change @ precision)
         return direct + ravel_pytree(everywhere.backward(by_flow))[0]
 
-    work = len(precision) ** 3 + 1000 * len(state.probability)
-    n_cells = min(len(effects.cell), max(_FEWEST, min(_MOST, int(_BUDGET / work))))
-    _, cells = jax.lax.top_k(abs(leverage(problem, effects, state, precision)[0]), n_cells)
+    work, own = len(precision) ** 3 + 1000 * len(state.probability), problem.pairs.own_cell
+    n_cells = min(len(effects[own]), max(_FEWEST, min(_MOST, int(_BUDGET / work))))
+    _, cells = jax.lax.top_k(abs(leverage(problem, effects, state, precision)[own]), n_cells)
     place = unravel(jnp.arange(len(start), dtype=float))
-    chosen = jnp.hstack([place.scale, place.theta, place.dispersion, place.cell[cells]]).astype(int)
+    scalars = [place[kind] for kind in ("scale", "theta", "dispersion")]
+    chosen = jnp.hstack([*scalars, place[own][cells]]).astype(int)
     columns = jax.lax.map(column, chosen)
 
     # U = F Q (Qᵀ F Q)^-½, whose rows act as further observations with unit variance.
-    inner = columns[:, chosen]
-    unit = jnp.where(jnp.diag(inner) > 1e-12, jax.lax.rsqrt(jnp.diag(inner)), 0)
-    rows = whitener(add_diagonal(inner * jnp.outer(unit, unit), 1e-6)) @ (unit[:, None] * columns)
-    gains = jax.lax.map(lambda row: ravel_pytree(from_means(unravel(row)))[0], rows)
-    gains = whitener(add_diagonal(rows @ gains.T, 1.0)) @ gains
-
-    def squares(gain: Array) -> Variances:
-        step = unravel(gain)
-        moves = problem.pairs.total(step), everywhere.forward(step)
-        return Variances(
-            *map(jnp.square, (*moves, step.scale, step.theta, step.dispersion, step.exponent))
-        )
-
-    return jax.tree.map(lambda part: part.sum(axis=0), jax.lax.map(squares, gains))
+    among = columns[:, chosen]
+    unit = jnp.where(jnp.diag(among) > 1e-12, jax.lax.rsqrt(jnp.diag(among)), 0)
+    rows = whitener(add_diagonal(among * jnp.outer(unit, unit), 1e-6)) @ (unit[:, None] * columns)
+    gains = jax.lax.map(lambda row: ravel_pytree(space.given_means(unravel(row)))[0], rows)
+    return whitener(add_diagonal(rows @ gains.T, 1.0)) @ gains

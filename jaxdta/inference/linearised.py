@@ -1,50 +1,77 @@
-"""The model linearised at one point, where every random term is a covariance of the counts."""
+"""The model linearised at one point, where every random term is a covariance of the data."""
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax.scipy.linalg import block_diag
+from jaxtyping import Array, Float, Int
 
-from jaxdta.inference.priors import Assumptions, Scalars, estimated_moves
-from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.priors import Assumptions, Scalars
+from jaxdta.inference.problem import Problem
 from jaxdta.inference.sensitivity import Sensitivity, sensitivity, total_covariance
+from jaxdta.inference.terms import Effects
+from jaxdta.likelihood.gaussian import Pooled
 from jaxdta.likelihood.linalg import add_diagonal
 from jaxdta.model.equilibrium import Equilibrium
 
 # A covariance for unit variance, or just its diagonal.
-Terms = dict[str, Float[Array, "counted *other"]]
+Terms = dict[str, Float[Array, "row *other"]]
 
 
 class Linearised(eqx.Module):
     """`centre` is the counted links' flow with every effect at its prior mean.
 
-    `of_flow` is the part of a day's covariance that has no spread to learn.
+    `surprise` is how far the sources' rows are from what they would be then, and `of_sources` is
+    their variance. `of_flow` is the part of a day's covariance that has no spread to learn. Rows
+    with one `detector` share their `lasting` errors, but not their `passing` ones.
     """
 
     centre: Float[Array, " counted"]
+    surprise: Float[Array, " other"]
     by_effect: Effects
     of_flow: Float[Array, "counted counted"]
+    of_sources: Float[Array, " other"]
     daily: Terms
     lasting: Terms
+    passing: Terms
+    detector: Int[Array, " row"] | None
 
     def noise(self, variances: Scalars) -> Float[Array, "counted counted"]:
         """The covariance that a day's counts have on top of the flows'."""
-        total = jnp.zeros_like(self.of_flow)
-        for name, term in self.daily.items():
-            scaled = variances[name] * term
-            total = total + scaled if term.ndim == 2 else add_diagonal(total, scaled)
-        return total
+        return _add_terms(jnp.zeros_like(self.of_flow), self.daily, variances)
 
-    def lasting_variance(self, variances: Scalars) -> Float[Array, " counted"]:
-        """The squared scale of each link's lasting error."""
-        parts = (variances[name] * term for name, term in self.lasting.items() if name in variances)
-        return sum(parts, jnp.zeros_like(self.centre))
+    def lasting_variance(self, variances: Scalars) -> Float[Array, " row"]:
+        """The squared scale of each row's lasting error."""
+        parts = (variances[name] * term for name, term in self.lasting.items())
+        return sum(parts, jnp.zeros(len(self.centre) + len(self.surprise)))
+
+    def errors(self, variances: Scalars, trust: Float[Array, " #row"]) -> Float[Array, "row row"]:
+        """The covariance of the errors that do not average out over days."""
+        variance = self.lasting_variance(variances) / trust
+        if self.detector is None:
+            return jnp.diag(variance)
+        scale = jnp.sqrt(variance + jnp.finfo(float).tiny)
+        together = self.detector[:, None] == self.detector[None, :]
+        return _add_terms(together * jnp.outer(scale, scale), self.passing, variances)
 
     def shared(
-        self, assumptions: Assumptions, variances: Scalars, trust: Float[Array, " counted"]
-    ) -> Float[Array, "counted counted"]:
+        self, assumptions: Assumptions, variances: Scalars, trust: Float[Array, " #row"]
+    ) -> Float[Array, "row row"]:
         """The prior covariance of all that the days share: effects and lasting errors."""
         effects = total_covariance(self.by_effect, assumptions.effect_variances(variances))
-        return add_diagonal(effects, self.lasting_variance(variances) / trust)
+        return effects + self.errors(variances, trust)
+
+    def all_rows(self, counts: Pooled) -> Pooled:
+        """The pooled counts less their centre, followed by the sources."""
+        residual = jnp.concatenate([counts.mean - self.centre, self.surprise])
+        covariance = block_diag(counts.covariance, jnp.diag(self.of_sources))
+        return Pooled(residual, covariance, counts.remainder)
+
+
+def _add_terms(total: Array, terms: Terms, variances: Scalars) -> Array:
+    for name, term in terms.items():
+        scaled = variances[name] * term
+        total = total + scaled if term.ndim == 2 else add_diagonal(total, scaled)
+    return total
 
 
 @eqx.filter_jit
@@ -60,17 +87,21 @@ def linearise(
 
     Noise is scaled by the flows here and then held, so it is never read as more demand.
     """
-    jacobian = sensitivity(problem, effects, state.flow, problem.counted, last_elasticity, pace)
-    flow, count = state.flow[problem.counted], problem.days.average
+    counted, pooling = problem.counted, problem.pooling
+    jacobian, readings = sensitivity(problem, effects, state.flow, counted, last_elasticity, pace)
+    flow, count = state.flow[counted], problem.days.average
     # Errors sized by the count would favour low counts, so it matters only far above the flow.
     level = jnp.maximum(flow, count / 2)
     shares = problem.indices.counted.shares.rows(state.probability)
     of_flow = problem.flow_covariance(effects, state.probability)
+    period = jnp.zeros(len(counted), int) if pooling is None else pooling.period
+    same_period = period[:, None] == period[None, :]
     daily = {
         "flow_noise": lambda: of_flow,
         "count_noise": lambda: level,
         "count_sd": lambda: count**2,
         "day_sd": lambda: jnp.outer(count, count),
+        "period_day_sd": lambda: same_period * jnp.outer(count, count),
         "demand_noise": lambda: shares.gram(jacobian.slope),
         "demand_sd": lambda: shares.gram(jacobian.slope**2),
     }
@@ -79,17 +110,27 @@ def linearise(
     else:
         always = of_flow if assumptions.uses_covariance else jnp.diag(problem.least_variance)
     present = {*assumptions.learned, *assumptions.given}
-    floor = jnp.full_like(count, jnp.minimum(count, 10 * (1 + flow.max())).mean() ** 2)
+
+    counts = slice(len(counted))
+
+    def placed(terms: Terms, rows: slice) -> Terms:
+        empty = jnp.zeros(problem.n_rows)
+        return {name: empty.at[rows].set(term) for name, term in terms.items() if name in present}
+
+    floor = same_period @ jnp.minimum(count, 10 * (1 + flow.max())) / same_period.sum(axis=1)
+    lasting = placed({"link_error_sd": level**2, "link_error_floor": floor**2}, counts)
+    for reading, rows in zip(readings, problem.source_rows(), strict=True):
+        lasting |= placed(reading.lasting, rows)
+    moved = jacobian.forward(assumptions.off_centre(effects))
+    none = jnp.zeros(0)
     return jacobian, Linearised(
-        centre=flow - jacobian.forward(_moved(assumptions, effects)),
+        centre=flow - moved[counts],
+        surprise=jnp.concatenate([none, *(r.residual for r in readings)]) + moved[len(counted) :],
         by_effect=jacobian.covariances(),
         of_flow=always,
+        of_sources=jnp.concatenate([none, *(reading.variance for reading in readings)]),
         daily={name: term() for name, term in daily.items() if name in present},
-        lasting={"link_error_sd": level**2, "link_error_floor": floor},
+        lasting=lasting,
+        passing=placed({"period_link_error_sd": level**2}, counts),
+        detector=None if pooling is None else pooling.detector,
     )
-
-
-def _moved(assumptions: Assumptions, effects: Effects) -> Effects:
-    """How far the estimated effects are from their prior means."""
-    variances = assumptions.variances(dict.fromkeys(assumptions.learned, jnp.zeros(())))
-    return estimated_moves(effects, assumptions.effect_variances(variances))

@@ -4,11 +4,12 @@ from abc import abstractmethod
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.problem import Problem
+from jaxdta.inference.terms import Effects
 from jaxdta.likelihood.gaussian import gaussian_log_likelihood
+from jaxdta.likelihood.linalg import normal_log_density
 from jaxdta.model.equilibrium import Equilibrium
 
 
@@ -20,13 +21,13 @@ class Scatter(eqx.Module):
 
 
 class Noise(eqx.Module):
-    """`of_mean` is the covariance of `mean`, the pooled counts, about the mean flows.
+    """`of_mean` is the covariance of `mean`, the pooled counts, and of the sources' rows after it.
 
     `scatter` is None if the counts' covariance does not inform the effects.
     """
 
     mean: Float[Array, " counted"]
-    of_mean: Float[Array, "counted counted"]
+    of_mean: Float[Array, "row row"]
     scatter: Scatter | None
 
     @abstractmethod
@@ -44,15 +45,14 @@ class FlowNoise(Noise):
     """The flows' covariance follows the effects. `daily` and `lasting` come on top of it."""
 
     daily: Float[Array, "counted counted"]
-    lasting: Float[Array, " counted"] | None
+    lasting: Float[Array, "counted counted"] | None
 
     def log_likelihood(
         self, problem: Problem, effects: Effects, state: Equilibrium
     ) -> Float[Array, ""]:
         covariance = problem.flow_covariance(effects, state.probability) + self.daily
-        lasting = None if self.lasting is None else jnp.diag(self.lasting)
         flow = state.flow[problem.counted]
-        return gaussian_log_likelihood(flow, covariance, problem.days, lasting)
+        return gaussian_log_likelihood(flow, covariance, problem.days, self.lasting)
 
 
 class HeldNoise(Noise):
@@ -62,13 +62,13 @@ class HeldNoise(Noise):
     """
 
     factor: Float[Array, "counted counted"]
-    peak: Float[Array, ""]
+    remainder: Float[Array, ""]
 
     def log_likelihood(
         self, problem: Problem, effects: Effects, state: Equilibrium
     ) -> Float[Array, ""]:
         residual = self.mean - state.flow[problem.counted]
-        return self.peak - jnp.sum(solve_triangular(self.factor, residual, lower=True) ** 2) / 2
+        return self.remainder + normal_log_density(residual, self.factor)
 
     def misfit(self, problem: Problem, effects: Effects, state: Equilibrium) -> Float[Array, ""]:
         of_means = super().misfit(problem, effects, state)

@@ -1,7 +1,5 @@
 """The posterior of the effects for given spreads, and its Gauss-Newton metric."""
 
-import math
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -12,12 +10,14 @@ from jaxtyping import Array, Bool, Float
 from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.noise import FlowNoise, HeldNoise, Noise, Scatter
 from jaxdta.inference.optimiser import Descent, minimise
-from jaxdta.inference.priors import THETA_LIMIT, Assumptions, off_centre
-from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.pairs import CELLS
+from jaxdta.inference.priors import THETA_LIMIT, Assumptions
+from jaxdta.inference.problem import Problem
 from jaxdta.inference.sensitivity import Sensitivity, total_covariance
 from jaxdta.inference.spreads import Spreads
+from jaxdta.inference.terms import Effects, inner
 from jaxdta.likelihood.gaussian import pool_days
-from jaxdta.likelihood.linalg import add_diagonal, cholesky, invert
+from jaxdta.likelihood.linalg import cholesky, invert
 from jaxdta.model.equilibrium import Equilibrium
 
 
@@ -29,7 +29,7 @@ class Metric(eqx.Module):
 
     jacobian: Sensitivity
     variances: Effects
-    factor: Float[Array, "counted counted"]
+    factor: Float[Array, "row row"]
 
     def __call__(self, gradient: Effects) -> Effects:
         step = jax.tree.map(jnp.multiply, gradient, self.variances)
@@ -41,26 +41,40 @@ class Posterior(eqx.Module):
     """All that one round's steps need.
 
     `expected_variances` are the prior's averaged over the uncertainty of the spreads. Intervals
-    use them, since a spread learned from few counts may well be too small.
+    use them, since a spread learned from few counts may well be too small. `source_factors` are
+    the Cholesky factors of each source's covariance.
     """
 
     assumptions: Assumptions
     prior_variances: Effects
     expected_variances: Effects
     noise: Noise
+    source_factors: list[Float[Array, "row row"]]
     metric: Metric
 
+    def misfit(self, problem: Problem, effects: Effects, state: Equilibrium) -> Float[Array, ""]:
+        """The part of the objective that comes from the counts and the other sources."""
+        at = problem.indices, problem.behaviour, effects, state.flow
+        sources = zip(problem.sources, self.source_factors, strict=True)
+        of_sources = sum(source.log_likelihood(*at, factor) for source, factor in sources)
+        return self.noise.misfit(problem, effects, state) - of_sources
 
-def leverage(
-    problem: Problem, effects: Effects, state: Equilibrium, precision: Array
-) -> tuple[Float[Array, " pair"], Float[Array, ""]]:
-    """tr(Σ⁻¹ ∂Σ) for each cell effect and for the dispersion, with routes held."""
+    def penalty(self, effects: Effects) -> Float[Array, ""]:
+        """The part that comes from the prior."""
+        if self.assumptions.flat:
+            return jnp.zeros(())
+        moved = self.assumptions.off_centre(effects)
+        safe = {kind: jnp.where(v > 0, v, 1) for kind, v in self.prior_variances.items()}
+        return inner(moved, jax.tree.map(jnp.divide, moved, safe)) / 2
+
+
+def leverage(problem: Problem, effects: Effects, state: Equilibrium, precision: Array) -> Effects:
+    """tr(Σ⁻¹ ∂Σ) for each effect, with the routes' probabilities held."""
 
     def trace(effects: Effects) -> Array:
         return jnp.vdot(precision, problem.flow_covariance(effects, state.probability))
 
-    gradient = jax.grad(trace)(effects)
-    return gradient.cell, gradient.dispersion
+    return jax.grad(trace)(effects)
 
 
 @eqx.filter_jit
@@ -76,9 +90,9 @@ def posterior(
     """Fix the spreads, and build the metric at `effects`."""
     variances = assumptions.variances(spreads.log)
     daily = linear.noise(variances)
-    lasting = linear.lasting_variance(variances) / spreads.trust if assumptions.robust else None
+    errors = linear.errors(variances, spreads.trust)
     pooled = pool_days(linear.of_flow + daily, problem.days)
-    of_mean = add_diagonal(pooled.covariance, 0.0 if lasting is None else lasting)
+    of_mean, counted = linear.all_rows(pooled).covariance + errors, slice(len(daily))
 
     prior = damped = assumptions.effect_variances(variances)
     # The mean of a lognormal variance, short of its far tail, which the counts rule out.
@@ -96,23 +110,23 @@ def posterior(
         spent = assumptions.robust or problem.sample is not None
         scatter = Scatter(precision, jnp.maximum(problem.days.overlap - spent, 0))
         # The diagonal of the covariance's Fisher information acts like a tighter prior.
-        by_cell, by_dispersion = leverage(problem, effects, state, precision)
-        half_days = number.mean() / 2
-        damped = prior._replace(
-            cell=prior.cell / (1 + prior.cell * half_days * by_cell**2),
-            dispersion=prior.dispersion
-            / (1 + prior.dispersion * half_days * by_dispersion**2 / len(number)),
-        )
-        covariance = total_covariance(linear.by_effect, prior._replace(cell=jnp.zeros(())))
-        covariance += jacobian.cell_covariance(damped.cell)
+        traces = leverage(problem, effects, state, precision)
+        traces["dispersion"] /= len(number) ** 0.5
+        damped = prior | {
+            kind: prior[kind] / (1 + prior[kind] * number.mean() / 2 * traces[kind] ** 2)
+            for kind in prior.keys() & {*CELLS, "dispersion"}
+        }
+        covariance = total_covariance(linear.by_effect, prior | dict.fromkeys(CELLS, jnp.zeros(())))
+        covariance += jacobian.cell_covariance(damped)
     if scatter is not None and problem.sample is None:
+        lasting = errors[counted, counted] if assumptions.robust else None
         noise = FlowNoise(pooled.mean, of_mean, scatter, daily, lasting)
     else:
-        factor = cholesky(of_mean)
-        peak = pooled.remainder - jnp.log(math.sqrt(2 * math.pi) * jnp.diag(factor)).sum()
-        noise = HeldNoise(pooled.mean, of_mean, scatter, factor, peak)
+        factor = cholesky(of_mean[counted, counted])
+        noise = HeldNoise(pooled.mean, of_mean, scatter, factor, pooled.remainder)
+    factors = [cholesky(of_mean[rows, rows]) for rows in problem.source_rows()]
     metric = Metric(jacobian, damped, cholesky(covariance + of_mean))
-    return Posterior(assumptions, prior, expected, noise, metric)
+    return Posterior(assumptions, prior, expected, noise, factors, metric)
 
 
 @eqx.filter_jit
@@ -127,29 +141,28 @@ def descend(
     reduction: Float[Array, ""],
     max_evaluations: Array,
 ) -> tuple[Descent[Effects, Array], Float[Array, ""]]:
-    """Step towards the mode. Also give the Gauss-Newton step that theta would take if free."""
-    assumptions, noise, prior = posterior.assumptions, posterior.noise, posterior.prior_variances
+    """Step towards the mode. Also give the Gauss-Newton step that theta would take if free.
+
+    The points' cost errors are those before the Jacobian's `pull` is kept.
+    """
+    assumptions, prior = posterior.assumptions, posterior.prior_variances
     precise = (1e-6 if assumptions.uses_covariance else 2e-5) if assumptions.robust else 1e-10
 
-    def actual(point: Effects) -> Effects:
-        return posterior.metric.jacobian.keeping_pull(point, start)
-
     def objective(point: Effects, flow: Array) -> tuple[Array, Array]:
-        effects = actual(point)
+        effects = posterior.metric.jacobian.pull.kept(point)
         state = problem.settle(effects, flow, precise)
-        value = noise.misfit(problem, effects, state)
-        if not assumptions.flat:
-            for moved, variance in zip(off_centre(point), prior, strict=True):
-                value += jnp.sum(moved**2) / (2 * jnp.where(variance > 0, variance, jnp.inf))
+        value = posterior.misfit(problem, effects, state) + posterior.penalty(point)
         return jnp.where(state.converged, value, jnp.inf), state.flow
 
-    with_theta = posterior.metric(jax.tree.map(jnp.zeros_like, start)._replace(theta=jnp.ones(())))
-    per_theta = hold_theta / jnp.where(with_theta.theta > 0, with_theta.theta, 1)
+    with_theta = posterior.metric(jax.tree.map(jnp.zeros_like, start) | {"theta": jnp.ones(())})
+    per_theta = hold_theta / jnp.where(with_theta["theta"] > 0, with_theta["theta"], 1)
 
     def metric(gradient: Effects) -> Effects:
         step = posterior.metric(gradient)
-        return jax.tree.map(lambda s, column: s - per_theta * step.theta * column, step, with_theta)
+        undone = per_theta * step["theta"]
+        return jax.tree.map(lambda part, column: part - undone * column, step, with_theta)
 
+    free = prior | {"theta": prior["theta"] * ~hold_theta}
     descent = minimise(
         objective,
         start,
@@ -159,8 +172,7 @@ def descend(
         tolerance=tolerance,
         reduction=reduction,
         max_evaluations=max_evaluations,
-        free=problem.pairs.spread_out(prior._replace(theta=prior.theta * ~hold_theta), len(flow)),
-        inside=lambda point: hold_theta | ((point.theta >= 0) & (point.theta <= THETA_LIMIT)),
+        free={kind: jnp.full_like(effect, free[kind]) for kind, effect in start.items()},
+        inside=lambda at: hold_theta | ((at["theta"] >= 0) & (at["theta"] <= THETA_LIMIT)),
     )
-    pull = -sum(jax.tree.map(jnp.vdot, with_theta, descent.gradient))
-    return descent._replace(point=actual(descent.point)), jnp.asarray(pull)
+    return descent, -inner(with_theta, descent.gradient)

@@ -4,20 +4,41 @@ import math
 from typing import NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdta.inference.problem import Effects
+from jaxdta.inference.terms import Effects
 
 # theta × mean trip cost is 10 a priori: a route a tenth dearer is e times less likely.
 THETA_CENTRE = math.log1p(10.0)
 # Past this, flows are those of user equilibrium for any practical purpose.
 THETA_LIMIT = math.log1p(500.0)
 DISPERSION_CENTRE = math.log(0.05)
-# A noisy prior exaggerates: its largest cells are too large, and its smallest too small. The
-# exponent allows for that, and for the opposite in a prior that is too smooth.
-PRIOR_SD = {"scale": 1.0, "theta": 1.5, "dispersion": 2.0, "exponent": 0.12}
+
+
+class Normal(NamedTuple):
+    """The prior on a scalar effect. With an `sd` of 0 the effect is held."""
+
+    centre: float
+    sd: float
+
+
+SCALARS = {
+    "theta": Normal(THETA_CENTRE, 1.5),
+    "scale": Normal(0.0, 1.0),
+    # A noisy prior exaggerates: its largest cells are too large, and its smallest too small. The
+    # exponent allows for that, and for the opposite in a prior that is too smooth.
+    "exponent": Normal(0.0, 0.12),
+    "dispersion": Normal(DISPERSION_CENTRE, 2.0),
+    "decay": Normal(0.0, 1.5),
+    "weight": Normal(0.0, 1.0),
+    "alpha": Normal(0.0, 1.0),
+    "beta": Normal(0.0, 0.4),
+    "time_scale": Normal(0.0, 0.2),
+    "turn_scale": Normal(0.0, 0.1),
+    "screenline_scale": Normal(0.0, 0.05),
+    "zone_scale": Normal(0.0, 0.1),
+}
 
 
 class Spread(NamedTuple):
@@ -32,6 +53,12 @@ DEMAND_SPREADS = {
     "origin_sd": Spread(0.15, 1.0, 0.15),
     "destination_sd": Spread(0.15, 1.0, 0.15),
     "cell_sd": Spread(0.35, 0.45, 0.35),
+}
+# A gravity prior knows nothing of the zones' sizes.
+GRAVITY_SPREADS = {
+    "origin_sd": Spread(0.7, 0.5, 0.7),
+    "destination_sd": Spread(0.7, 0.5, 0.7),
+    "cell_sd": Spread(0.5, 0.45, 0.5),
 }
 COST_SPREADS = {"cost_sd": Spread(0.05, 1.5, 0.1)}
 # These start wide, so that early rounds do not bend the matrix to fit routes that are still wrong.
@@ -49,7 +76,24 @@ DAILY_SPREADS = {
 # A lone count may be an average, or come from another day than its neighbour's. So how much of
 # one day's flow covariance such counts share is learned.
 LONE_SPREADS = {"flow_noise": Spread(0.5, 1.0, 0.5)}
+# How far each period is from what the periods share.
+PERIOD_DEMAND_SPREADS = {
+    "period_scale_sd": Spread(0.3, 1.5, 0.5),
+    "period_origin_sd": Spread(0.1, 1.2, 0.15),
+    "period_destination_sd": Spread(0.1, 1.2, 0.15),
+    "period_cell_sd": Spread(0.15, 1.0, 0.2),
+}
+PERIOD_CHOICE_SPREADS = {"period_theta_sd": Spread(0.2, 1.0, 0.2)}
+PERIOD_ERROR_SPREADS = {
+    "period_cost_sd": Spread(0.02, 1.5, 0.05),
+    "period_link_error_sd": Spread(0.01, 1.5, 0.1),
+    "period_day_sd": Spread(0.02, 1.5, 0.02),
+}
+SOURCE_SPREADS = {
+    f"{kind}_error_sd": Spread(0.03, 1.2, 0.2) for kind in ("time", "turn", "screenline", "zone")
+}
 SPREADS = DEMAND_SPREADS | COST_SPREADS | LASTING_SPREADS | DAILY_SPREADS | LONE_SPREADS
+SPREADS |= PERIOD_DEMAND_SPREADS | PERIOD_CHOICE_SPREADS | PERIOD_ERROR_SPREADS | SOURCE_SPREADS
 
 Scalars = dict[str, Float[Array, ""]]
 
@@ -57,17 +101,19 @@ Scalars = dict[str, Float[Array, ""]]
 class Assumptions(eqx.Module):
     """Which model is fitted.
 
-    `learned` names the spreads to learn and `given` holds the others that are in the model.
-    `free` names the scalar effects that are estimated. With `flat` there is no
-    prior, and each cell is free if "cell" is in `free`. `uses_covariance` says whether the counts'
-    covariance informs the effects: with one count a link it looks just like the lasting errors.
+    `kinds` names all effects, and `scalars` has the priors of the scalar ones. `learned` names the
+    spreads to learn, under `spread_priors`, and `given` holds the others that are in the model.
+    If `flat`, priors say only what is held. `uses_covariance` says whether the counts' covariance
+    informs the effects: with one count a link it looks just like the lasting errors.
     """
 
     robust: bool = eqx.field(static=True)
     flat: bool = eqx.field(static=True)
     uses_covariance: bool = eqx.field(static=True)
-    free: frozenset[str] = eqx.field(static=True)
+    kinds: tuple[str, ...] = eqx.field(static=True)
     learned: tuple[str, ...] = eqx.field(static=True)
+    scalars: dict[str, Normal]
+    spread_priors: dict[str, Spread]
     given: Scalars
 
     def variances(self, log_spreads: Scalars) -> Scalars:
@@ -75,20 +121,22 @@ class Assumptions(eqx.Module):
         learned = {name: jnp.exp(2 * value) for name, value in log_spreads.items()}
         return learned | {name: value**2 for name, value in self.given.items()}
 
-    def effect_variances(self, variances: Scalars, flat_variance: float = 1.0) -> Effects:
-        """The prior variance of each kind of effect: 0 if held, `flat_variance` if no prior."""
-        own = {name: flat_variance if self.flat else PRIOR_SD[name] ** 2 for name in self.free}
-        values = [own.get(kind, variances.get(f"{kind}_sd", 0.0)) for kind in Effects._fields]
-        return Effects(*(jnp.asarray(value, float) for value in values))
+    def effect_variances(self, variances: Scalars) -> Effects:
+        """The prior variance of each kind of effect: 0 if held, and 1 if it has no prior."""
+        own = {kind: prior.sd**2 for kind, prior in self.scalars.items()}
+        values = {kind: own.get(kind, variances.get(f"{kind}_sd", 0.0)) for kind in self.kinds}
+        return {
+            kind: jnp.asarray(value > 0 if self.flat else value, float)
+            for kind, value in values.items()
+        }
 
-
-def off_centre(effects: Effects) -> Effects:
-    """The effects less their prior means."""
-    return effects._replace(
-        theta=effects.theta - THETA_CENTRE, dispersion=effects.dispersion - DISPERSION_CENTRE
-    )
-
-
-def estimated_moves(effects: Effects, variances: Effects) -> Effects:
-    """`off_centre`, with 0 for the effects that are held, whose prior variance is 0."""
-    return jax.tree.map(lambda moved, free: moved * (free > 0), off_centre(effects), variances)
+    def off_centre(self, effects: Effects) -> Effects:
+        """The estimated effects less their prior means, and 0 for those that are held."""
+        variances = self.effect_variances(
+            self.variances(dict.fromkeys(self.learned, jnp.zeros(())))
+        )
+        centres = {kind: prior.centre for kind, prior in self.scalars.items()}
+        return {
+            kind: (effect - centres.get(kind, 0.0)) * (variances[kind] > 0)
+            for kind, effect in effects.items()
+        }

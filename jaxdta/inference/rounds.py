@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,11 +10,13 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxdta.inference.behaviour import COST_ERRORS, scale_cost_errors
 from jaxdta.inference.linearised import linearise
 from jaxdta.inference.posterior import Posterior, descend, posterior
-from jaxdta.inference.priors import SPREADS, THETA_LIMIT, Assumptions
-from jaxdta.inference.problem import Effects, Problem
+from jaxdta.inference.priors import THETA_LIMIT, Assumptions
+from jaxdta.inference.problem import Problem
 from jaxdta.inference.spreads import Spreads, learn_spreads
+from jaxdta.inference.terms import Effects
 from jaxdta.model.equilibrium import Equilibrium
 
 # Theta moves in stages of at most this, on its log scale, until its pull is small.
@@ -22,6 +25,10 @@ _SMALL_PULL = 0.3
 # The lasting errors narrow slowly during these first rounds.
 _CAUTIOUS_ROUNDS = 4
 _SPREAD_TOLERANCE = 0.5
+# With this few rows a step costs next to nothing, so a round goes further than it must.
+_FEW_ROWS = 200
+# A round that opens with this share of the last one's gain still in sight has stalled.
+_STALLED, _SLOWER = 0.8, 0.6
 
 
 class NumericalError(ArithmeticError):
@@ -56,10 +63,11 @@ def on_device(*values: ArrayLike) -> list[Array]:
     return jax.device_put([np.asarray(value) for value in values])
 
 
-def first_spreads(assumptions: Assumptions, n_counted: int) -> Spreads:
-    log = {name: np.log(SPREADS[name].start) for name in assumptions.learned}
-    log_sd = {name: np.float64(SPREADS[name].log_sd) for name in assumptions.learned}
-    trust = np.ones(n_counted if assumptions.robust else ())
+def first_spreads(assumptions: Assumptions, n_rows: int) -> Spreads:
+    priors = jax.device_get(assumptions.spread_priors)
+    log = {name: np.log(prior.start) for name, prior in priors.items()}
+    log_sd = {name: prior.log_sd for name, prior in priors.items()}
+    trust = np.ones(n_rows if assumptions.robust else ())
     return Spreads(*jax.device_put((log, log_sd, trust, np.float64(0), np.False_)))
 
 
@@ -73,7 +81,29 @@ def outlook(
     problem: Problem, effects: Effects, flow: Float[Array, " link"]
 ) -> tuple[Float[Array, " link"], Float[Array, ""], Float[Array, " pair"]]:
     """The link costs that travellers perceive, theta, and the demand."""
-    return problem.link_cost(effects)(flow), problem.theta(effects), problem.pairs.demand(effects)
+    behaviour, demand = problem.behaviour, problem.pairs.demand(effects)
+    return behaviour.link_cost(effects)(flow), behaviour.theta(effects), demand
+
+
+class _Effort(NamedTuple):
+    """How far a round goes, and the gain in log density below which the fit has converged."""
+
+    tolerance: float
+    spread_steps: int
+    aim: float
+    reduction: float
+    evaluations: int
+
+
+def _effort(assumptions: Assumptions, n_rows: int) -> _Effort:
+    # The posterior's own spread in log density is about half the number of rows.
+    tolerance, cheap = 1e-3 * n_rows, n_rows <= _FEW_ROWS
+    spread_steps = 20 if cheap else 4
+    if assumptions.flat:
+        return _Effort(tolerance / 10, spread_steps, aim=1e-14, reduction=1e-10, evaluations=200)
+    # The metric serves longer where it is only approximate to begin with.
+    evaluations = 30 if assumptions.uses_covariance else 12
+    return _Effort(tolerance, spread_steps, tolerance * (0.1 if cheap else 2), 0.03, evaluations)
 
 
 def fit_round(
@@ -84,41 +114,36 @@ def fit_round(
     max_evaluations: int | None = None,
 ) -> tuple[Progress, Posterior]:
     """The fit has converged when a fresh linearisation and fresh spreads no longer move it."""
-    effects, n_counted = progress.effects, len(problem.counted)
+    effects, effort = progress.effects, _effort(assumptions, problem.n_rows)
     state = settle(problem, effects, progress.flow)
     jacobian, linear = linearise(
         problem, assumptions, effects, state, *on_device(progress.elasticity, progress.pace)
     )
     most_fall = 1.0 if progress.rounds < _CAUTIOUS_ROUNDS else 3.0
-    # With few links a step costs next to nothing, so a round goes further than it must.
-    cheap = n_counted <= 200
-    tries = 20 if cheap else 4
     spreads = learn_spreads(
-        linear, problem.days, assumptions, progress.spreads, *on_device(most_fall, tries)
+        linear,
+        problem.days,
+        assumptions,
+        progress.spreads,
+        *on_device(most_fall, effort.spread_steps),
     )
     spreads = _paced(progress.spreads, spreads, progress.pace)
     current = posterior(problem, assumptions, effects, state, jacobian, linear, spreads)
 
-    # The posterior's own spread in log density is about half the number of counted links.
-    tolerance = (1e-4 if assumptions.flat else 1e-3) * n_counted
-    aim, reduction = (
-        (1e-14, 1e-10) if assumptions.flat else (tolerance * (0.1 if cheap else 2), 0.03)
-    )
-    # The metric serves longer where it is only approximate to begin with.
-    max_evaluations = max_evaluations or (
-        200 if assumptions.flat else 30 if assumptions.uses_covariance else 12
-    )
-    settings = on_device(progress.hold_theta, aim, reduction, max_evaluations)
+    tolerance, evaluations = effort.tolerance, max_evaluations or effort.evaluations
+    settings = on_device(progress.hold_theta, effort.aim, effort.reduction, evaluations)
     descent, pull = descend(problem, current, effects, state.flow, optimiser, *settings)
     if not np.isfinite([descent.value, descent.decrement, pull]).all():
         raise NumericalError
 
     stalled = progress.rounds > _CAUTIOUS_ROUNDS and not (progress.staged or spreads.limited)
-    stalled = stalled and float(descent.first_decrement) > max(0.8 * progress.decrement, tolerance)
+    stalled = stalled and float(descent.first_decrement) > max(
+        _STALLED * progress.decrement, tolerance
+    )
     moved = replace(
         progress,
-        elasticity=float(jacobian.elasticity),
-        pace=progress.pace * (0.6 if stalled else 1),
+        elasticity=float(jacobian.pull.elasticity),
+        pace=progress.pace * (_SLOWER if stalled else 1),
         effects=descent.point,
         flow=descent.extra,
         spreads=spreads,
@@ -131,7 +156,7 @@ def fit_round(
         and not spreads.limited,
     )
     staged = _stage_theta(moved, float(pull))
-    return _move_theta(staged, float(effects.theta), moved), current
+    return _keep_pull(staged, float(effects["theta"])), current
 
 
 def _paced(old: Spreads, new: Spreads, pace: float) -> Spreads:
@@ -144,7 +169,7 @@ def _paced(old: Spreads, new: Spreads, pace: float) -> Spreads:
 
 def _stage_theta(progress: Progress, pull: float) -> Progress:
     """Choose the next round's theta, and whether that round holds it."""
-    theta, hold = float(progress.effects.theta), progress.hold_theta
+    theta, hold = float(progress.effects["theta"]), progress.hold_theta
     if progress.target is not None:
         wanted = min(progress.target, theta + _STAGE)
     elif not hold:
@@ -160,7 +185,7 @@ def _stage_theta(progress: Progress, pull: float) -> Progress:
         wanted, hold = theta, False
     return replace(
         progress,
-        effects=progress.effects._replace(theta=jax.device_put(np.float64(wanted))),
+        effects=progress.effects | {"theta": jax.device_put(np.float64(wanted))},
         hold_theta=hold,
         staged=wanted != theta,
         last_stage=wanted - theta or progress.last_stage,
@@ -168,16 +193,12 @@ def _stage_theta(progress: Progress, pull: float) -> Progress:
     )
 
 
-def _move_theta(staged: Progress, first: float, descended: Progress) -> Progress:
-    """Shrink the cost effects and their spread as theta rises, which keeps their pull."""
-    theta, log = float(staged.effects.theta), dict(staged.spreads.log)
-    elasticity = staged.elasticity
-    if "cost_sd" in log:
-        log["cost_sd"] = jax.device_put(np.float64(log["cost_sd"]) - elasticity * (theta - first))
-    shrink = math.exp(-elasticity * (theta - float(descended.effects.theta)))
-    cost = jax.device_put(np.asarray(staged.effects.cost) * shrink)
-    return replace(
-        staged,
-        effects=staged.effects._replace(cost=cost),
-        spreads=eqx.tree_at(lambda spreads: spreads.log, staged.spreads, log),
-    )
+def _keep_pull(progress: Progress, first: float) -> Progress:
+    """Shrink the cost errors and their spreads for the rise in theta since `first`."""
+    effects, log = jax.device_get((progress.effects, progress.spreads.log))
+    fall = progress.elasticity * (effects["theta"] - first)
+    for name in log.keys() & {f"{kind}_sd" for kind in COST_ERRORS}:
+        log[name] = log[name] - fall
+    effects, log = jax.device_put((scale_cost_errors(effects, math.exp(-fall)), log))
+    spreads = eqx.tree_at(lambda spreads: spreads.log, progress.spreads, log)
+    return replace(progress, effects=effects, spreads=spreads)

@@ -1,4 +1,6 @@
-"""How equilibrium flows respond to the effects, without any pairs-by-links matrix."""
+"""How flows and other readings respond to the effects, without any pairs-by-links matrix."""
+
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
@@ -6,93 +8,114 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from jaxdta.inference.problem import Effects, Pairs, Problem
+from jaxdta.inference.behaviour import scale_cost_errors
+from jaxdta.inference.pairs import CELLS, Pairs
+from jaxdta.inference.problem import Problem
+from jaxdta.inference.sources import Readings
+from jaxdta.inference.terms import Effects, Term, sum_terms
 from jaxdta.likelihood.linalg import add_diagonal, cholesky, cross_product
-from jaxdta.model.sparse import SparseRows, sum_by
+from jaxdta.model.sparse import SparseRows, take
+
+
+class Pull(eqx.Module):
+    """Cost errors move flows in proportion to theta^`elasticity`, near the effect `theta`.
+
+    So theta is varied with the cost errors shrinking by that power, which keeps their pull.
+    Otherwise a joint mode would raise theta without end, just to make those errors smaller.
+    """
+
+    theta: Float[Array, ""]
+    elasticity: Float[Array, ""]
+
+    def kept(self, effects: Effects) -> Effects:
+        rise = effects["theta"] - self.theta
+        return scale_cost_errors(effects, jnp.exp(-self.elasticity * rise))
 
 
 class Sensitivity(eqx.Module):
-    """The Jacobian J of some links' flows in the effects.
+    """The Jacobian J of some rows in the effects.
 
-    `to_loading` is those rows of (I + theta Ψ D)⁻¹, and `shares` holds each pair's use of links.
-    `slope` is the derivative of each pair's demand by its effects.
-
-    Cost effects move flows in proportion to theta^`elasticity`. So theta is varied with the cost
-    effects shrinking by that power, which keeps their pull. Otherwise a joint mode would raise
-    theta without end, just to make those effects smaller.
+    It is factored through each link's loading and log cost, with a column of its own for each
+    scalar that acts on choice. `shares` holds each pair's use of links, and `slope` the derivative
+    of its demand by its effects. `pooled_loading` is what a cell that periods share loads.
     """
 
-    to_loading: Float[Array, "chosen link"]
-    to_cost: Float[Array, "chosen link"]
-    to_theta: Float[Array, " chosen"]
-    elasticity: Float[Array, ""]
+    to_loading: Float[Array, "row link"]
+    to_cost: Float[Array, "row link"]
+    to_scalar: dict[str, Float[Array, " row"]]
+    pull: Pull
     shares: SparseRows
+    pooled_loading: SparseRows | None
     slope: Float[Array, " pair"]
     pairs: Pairs
+    factors: dict[str, Term]
 
-    def restricted(self, rows: Int[Array, " row"]) -> "Sensitivity":
-        parts = self.to_loading[rows], self.to_cost[rows], self.to_theta[rows]
-        return Sensitivity(*parts, self.elasticity, self.shares, self.slope, self.pairs)
+    def restricted(self, rows: Int[Array, " row"] | slice) -> "Sensitivity":
+        def by_row(jacobian: Sensitivity) -> tuple:
+            return jacobian.to_loading, jacobian.to_cost, jacobian.to_scalar
 
-    def keeping_pull(self, moved: Effects, start: Effects) -> Effects:
-        """`moved`, with its cost effects shrunk for the rise in theta since `start`."""
-        shrink = jnp.exp(-self.elasticity * (moved.theta - start.theta))
-        return moved._replace(cost=moved.cost * shrink)
+        return eqx.tree_at(by_row, self, jax.tree.map(lambda part: part[rows], by_row(self)))
 
-    def to_demand(self, total: Float[Array, " #pair"] | float) -> Float[Array, " chosen"]:
-        """The change in the flows when the pairs' total effects change by `total`."""
-        return self.to_loading @ self.shares.weighted_sum(self.slope * total)
-
-    def forward(self, change: Effects) -> Float[Array, " chosen"]:
+    def forward(self, change: Effects) -> Float[Array, " row"]:
         """J @ change."""
-        by_choice = self.to_cost @ change.cost + self.to_theta * change.theta
-        return self.to_demand(self.pairs.total(change)) + by_choice
-
-    def backward(self, weight: Float[Array, " chosen"]) -> Effects:
-        """Jᵀ @ weight."""
-        pairs = self.pairs
-        cell = self.slope * self.shares.dot(weight @ self.to_loading, len(self.slope))
-        return Effects(
-            scale=cell.sum(),
-            origin=sum_by(cell, pairs.origin, pairs.n_origins),
-            destination=sum_by(cell, pairs.destination, pairs.n_destinations),
-            cell=cell,
-            cost=weight @ self.to_cost,
-            theta=weight @ self.to_theta,
-            dispersion=jnp.zeros(()),
-            exponent=cell @ pairs.tilt,
+        loading = self.shares.weighted_sum(self.slope * self.pairs.total(change))
+        by_scalars = sum(column * change[kind] for kind, column in self.to_scalar.items())
+        return (
+            self.to_loading @ loading + self.to_cost @ sum_terms(self.factors, change) + by_scalars
         )
 
-    def cell_covariance(self, variance: Float[Array, " #pair"]) -> Float[Array, "chosen chosen"]:
-        """The covariance of the flows if the cell effects alone vary, with this variance."""
-        return self.to_loading @ self.shares.gram(variance * self.slope**2) @ self.to_loading.T
+    def backward(self, weight: Float[Array, " row"]) -> Effects:
+        """Jᵀ @ weight."""
+        by_pair = self.slope * self.shares.dot(weight @ self.to_loading, len(self.slope))
+        by_link = weight @ self.to_cost
+        return (
+            {kind: term.transposed(by_pair) for kind, term in self.pairs.terms.items()}
+            | {kind: term.transposed(by_link) for kind, term in self.factors.items()}
+            | {kind: weight @ column for kind, column in self.to_scalar.items()}
+        )
+
+    def loading(self, term: Term, slope: Float[Array, " pair"]) -> Float[Array, "effect link"]:
+        """What each effect of a term on demand, other than the cells, adds to the links."""
+        if term.index is None:
+            return self.shares.weighted_sum(term.weighted(slope))[None]
+        return self.shares.grouped_sum(term.weighted(slope), term.index, *term.shape)
+
+    def cell_covariance(self, variances: Effects) -> Float[Array, "row row"]:
+        """The covariance of the rows if the cell effects alone vary, with these variances."""
+        own = self.pairs.own_cell
+        loading = self.shares.gram(variances[own] * self.pairs.terms[own].weighted(self.slope) ** 2)
+        if self.pooled_loading is not None:
+            shared = jnp.broadcast_to(variances["cell"], self.pairs.terms["cell"].shape)
+            loading += self.pooled_loading.gram(shared)
+        return self.to_loading @ loading @ self.to_loading.T
 
     def covariances(self) -> Effects:
-        """For each kind of effect, the covariance of the flows if it alone has variance 1."""
-        pairs = self.pairs
-        by_origin, by_destination = (
-            self.shares.grouped_sum(self.slope, zone, size) @ self.to_loading.T
-            for zone, size in [
-                (pairs.origin, pairs.n_origins),
-                (pairs.destination, pairs.n_destinations),
-            ]
-        )
-        by_scale, by_exponent = by_origin.sum(axis=0), self.to_demand(pairs.tilt)
-        return Effects(
-            scale=jnp.outer(by_scale, by_scale),
-            origin=cross_product(by_origin),
-            destination=cross_product(by_destination),
-            cell=self.cell_covariance(jnp.ones(())),
-            cost=self.to_cost @ self.to_cost.T,
-            theta=jnp.outer(self.to_theta, self.to_theta),
-            dispersion=jnp.zeros(()),
-            exponent=jnp.outer(by_exponent, by_exponent),
-        )
+        """For each kind of effect, the rows' covariance if it alone has variance 1.
+
+        A scalar has its column of J in place of that column's outer product.
+        """
+        found = dict(self.to_scalar)
+        for kind, term in self.pairs.terms.items():
+            if kind in CELLS:
+                found[kind] = self.cell_covariance(
+                    {k: jnp.asarray(k == kind, float) for k in CELLS}
+                )
+            else:
+                moves = self.loading(term, self.slope) @ self.to_loading.T
+                found[kind] = cross_product(moves) if term.shape else moves[0]
+        for kind, term in self.factors.items():
+            moves = jax.vmap(term.transposed)(self.to_cost)
+            found[kind] = moves @ moves.T
+        return found
 
 
-def total_covariance(covariances: Effects, variances: Effects) -> Float[Array, "chosen chosen"]:
+def total_covariance(covariances: Effects, variances: Effects) -> Float[Array, "row row"]:
     """J diag(variances) Jᵀ, for one variance to each kind of effect."""
-    return jnp.asarray(sum(jax.tree.map(jnp.multiply, covariances, variances)))
+    parts = (
+        variances[kind] * (part if part.ndim == 2 else jnp.outer(part, part))
+        for kind, part in covariances.items()
+    )
+    return sum(parts, jnp.zeros(()))
 
 
 def sensitivity(
@@ -102,47 +125,83 @@ def sensitivity(
     links: Int[Array, " chosen"],
     last_elasticity: Float[Array, ""] | float = 1.0,
     pace: Float[Array, ""] | float = 1.0,
-) -> Sensitivity:
-    """Linearise the flows on `links` about the equilibrium `flow`.
+) -> tuple[Sensitivity, list[Readings]]:
+    """Linearise the flows on `links`, and then the sources' readings, about the equilibrium `flow`.
 
     The elasticity moves from its last value by the share `pace` of the way to its new one.
     """
-    indices, options = problem.indices, problem.indices.routes.options
-    cost_function, theta = problem.link_cost(effects), problem.theta(effects)
-    cost, root_slope = cost_function(flow), jnp.sqrt(cost_function.slope(flow))
-    probability, _ = problem.route_choice(effects).choose(options, cost)
-    set_demand = indices.routes.set_demand(problem.pairs.demand(effects))
-
-    # Ψ, the covariance of link flows that route choice alone causes.
-    detour_flow = sum_by(options.of_set(set_demand) * probability, options.detour, len(options))
-    choice_covariance = options.detours.gram(detour_flow)
-    choice_covariance -= indices.set_detours.rows(probability).gram(set_demand)
+    indices, pairs, behaviour = problem.indices, problem.pairs, problem.behaviour
+    cost_function, theta = behaviour.link_cost(effects), behaviour.theta(effects)
+    cost = cost_function(flow)
+    probability, _ = behaviour.route_choice(effects).choose(indices.routes.options, cost)
+    choice_covariance = indices.choice_covariance(probability, pairs.demand(effects))
 
     # Only links whose cost responds to flow feed back, so only they enter the factorisation.
     congestible = problem.congestible
-    root_slope = root_slope[congestible]
+    root_slope = jnp.sqrt(cost_function.slope(flow))[congestible]
     scaled = root_slope[:, None] * choice_covariance[congestible]
     stiffness = theta * scaled[:, congestible] * root_slope[None, :]
     factor = (cholesky(add_diagonal(stiffness, 1.0)), True)
-    feedback = theta * cho_solve(factor, scaled[:, links]).T
-    to_loading = (
-        jax.nn.one_hot(links, len(flow)).at[:, congestible].add(-feedback * root_slope[None, :])
-    )
-    to_utility = (feedback @ scaled - choice_covariance[links]) * cost[None, :]
 
-    # The share of the fitted cost effects' pull that congestion does not cancel.
-    relative = (effects.cost / jnp.where(cost > 0, cost, 1))[congestible]
-    cancelled = (scaled @ (effects.cost * cost)) @ cho_solve(factor, root_slope * relative)
-    size = effects.cost @ effects.cost
-    elasticity = jnp.clip(1 - theta * cancelled / jnp.where(size > 0, size, 1), 0, 1)
-    elasticity = last_elasticity + pace * (elasticity - last_elasticity)
-    per_theta = theta + 1 / problem.trip_cost - elasticity * theta * effects.cost
-    return Sensitivity(
-        to_loading=to_loading,
-        to_cost=theta * to_utility,
-        to_theta=to_utility @ per_theta,
-        elasticity=elasticity,
-        shares=indices.pair_shares.rows(indices.routes.of_route(probability)),
-        slope=problem.pairs.slope(effects),
-        pairs=problem.pairs,
+    # The share of the fitted cost errors' pull that congestion does not cancel.
+    error = behaviour.cost_error(effects)
+    relative = (error / jnp.where(cost > 0, cost, 1))[congestible]
+    cancelled = (scaled @ (error * cost)) @ cho_solve(factor, root_slope * relative)
+    elasticity = jnp.clip(1 - theta * cancelled / jnp.where(error.any(), error @ error, 1), 0, 1)
+    pull = Pull(effects["theta"], last_elasticity + pace * (elasticity - last_elasticity))
+
+    def disutility(scalars: Effects, flow: Array, log_factor: Array) -> Array:
+        moved = pull.kept(effects | scalars)
+        return behaviour.theta(moved) * behaviour.link_cost(moved, log_factor)(flow)
+
+    scalars = {k: value for k, value in effects.items() if k not in pairs.terms | behaviour.factors}
+    here = scalars, flow, jnp.zeros_like(flow)
+    readings = [source.readings(indices, behaviour, effects, flow) for source in problem.sources]
+    direct, by_flow, by_factor = _read(readings, effects, disutility, here)
+
+    def rows(matrix: Array) -> Array:
+        return jnp.vstack([matrix[links], by_flow @ matrix])
+
+    def under(part: Array) -> Array:
+        return jnp.concatenate([jnp.zeros((len(links), *part.shape[1:])), part])
+
+    feedback = theta * cho_solve(factor, rows(scaled.T).T).T
+    chosen = jnp.vstack([jax.nn.one_hot(links, len(flow)), by_flow])
+    to_disutility = feedback @ scaled - rows(choice_covariance)
+    route_probability, slope = indices.routes.of_route(probability), pairs.slope(effects)
+    pooled_loading = None
+    if indices.pooled_shares is not None:
+        of_route = take(pairs.terms["cell"].weighted(slope), indices.routes.pair)
+        pooled_loading = indices.pooled_shares.rows(of_route * route_probability)
+    jacobian = Sensitivity(
+        to_loading=chosen.at[:, congestible].add(-feedback * root_slope[None, :]),
+        to_cost=to_disutility * (theta * cost)[None, :] + under(by_factor),
+        to_scalar={
+            kind: to_disutility @ change + under(direct[kind])
+            for kind, change in jax.jacfwd(disutility)(*here).items()
+        },
+        pull=pull,
+        shares=indices.pair_shares.rows(route_probability),
+        pooled_loading=pooled_loading,
+        slope=slope,
+        pairs=pairs,
+        factors=behaviour.factors,
     )
+    return jacobian, readings
+
+
+def _read(
+    readings: list[Readings],
+    effects: Effects,
+    disutility: Callable[..., Float[Array, " link"]],
+    here: tuple[Effects, Array, Array],
+) -> tuple[Effects, Float[Array, "row link"], Float[Array, "row link"]]:
+    """The readings' partial derivatives in the scalars, the flows and the links' log costs."""
+    if not readings:
+        return jax.tree.map(lambda part: jnp.zeros((0, *part.shape)), here)
+
+    def predict(scalars: Effects, flow: Array, log_factor: Array) -> Array:
+        at = effects | scalars, flow, disutility(scalars, flow, log_factor)
+        return jnp.concatenate([reading.predict(*at) for reading in readings])
+
+    return jax.jacrev(predict, (0, 1, 2))(*here)

@@ -7,10 +7,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxdta.inference.linearised import Linearised
-from jaxdta.inference.priors import SPREADS, Assumptions, Scalars
+from jaxdta.inference.priors import Assumptions, Scalars
 from jaxdta.likelihood.days import Days
 from jaxdta.likelihood.gaussian import Pooled, pool_days
 from jaxdta.likelihood.linalg import invert
+from jaxdta.model.sparse import sum_by
 
 # Lasting errors are Student's t with this many degrees of freedom.
 TAIL_DEGREES = 4.0
@@ -22,14 +23,14 @@ _MOST_RISE = 0.7
 class Spreads(eqx.Module):
     """Learned log spreads, with their standard errors.
 
-    A Student's t error is a normal one whose variance is divided by its link's `trust`.
+    A Student's t error is a normal one whose variance is divided by its row's `trust`.
     `decrement` is the gain in log marginal likelihood that was last expected, and `limited` says
     whether a spread was kept from moving further.
     """
 
     log: Scalars
     log_sd: Scalars
-    trust: Float[Array, " #counted"]
+    trust: Float[Array, " #row"]
     decrement: Float[Array, ""]
     limited: Bool[Array, ""]
 
@@ -48,8 +49,9 @@ def learn_spreads(
     if not (names or assumptions.robust):
         return spreads
     start = jnp.array([spreads.log[name] for name in names])
-    median = np.log([SPREADS[name].median for name in names])
-    prior_precision = np.array([SPREADS[name].log_sd ** -2 for name in names])
+    priors = [assumptions.spread_priors[name] for name in names]
+    median = jnp.log(jnp.array([prior.median for prior in priors]))
+    prior_precision = jnp.array([prior.log_sd**-2 for prior in priors])
     reach = np.array([np.inf if name in linear.daily else 1 for name in names])
     lowest, highest = start - reach * most_fall, start + reach * _MOST_RISE
 
@@ -61,13 +63,13 @@ def learn_spreads(
 
         def marginal(log: Array) -> Pooled:
             variances = assumptions.variances(named(log))
-            pooled = pool_days(linear.of_flow + linear.noise(variances), days)
+            pooled = linear.all_rows(pool_days(linear.of_flow + linear.noise(variances), days))
             shared = linear.shared(assumptions, variances, current.trust)
             return pooled._replace(covariance=pooled.covariance + shared)
 
         pooled, pull_back = jax.vjp(marginal, log)
         precision, _ = invert(pooled.covariance)
-        weighted = precision @ (pooled.mean - linear.centre)
+        weighted = precision @ pooled.mean
         by_covariance = (jnp.outer(weighted, weighted) - precision) / 2
         (score,) = pull_back(Pooled(-weighted, by_covariance, jnp.ones(())))
         # On a log scale, a pull towards zero is itself curvature.
@@ -87,7 +89,7 @@ def learn_spreads(
         log = jnp.clip(log + jnp.clip(step, -1, 1), lowest, highest)
         trust = current.trust
         if assumptions.robust:
-            trust = _trust(linear.lasting_variance(variances), trust, precision, weighted)
+            trust = _trust(linear, linear.lasting_variance(variances), trust, precision, weighted)
         decrement = score @ step / 2 + jnp.mean(jnp.log(trust / current.trust) ** 2)
         log_sd = jnp.sqrt(jnp.diag(invert(information)[0]))
         return log, Spreads(named(log), named(log_sd), trust, decrement, blocked.any()), steps + 1
@@ -100,15 +102,22 @@ def learn_spreads(
 
 
 def _trust(
-    scale: Float[Array, " counted"],
-    trust: Float[Array, " counted"],
-    precision: Float[Array, "counted counted"],
-    weighted: Float[Array, " counted"],
-) -> Float[Array, " counted"]:
-    """One variational update: a link is trusted less the larger its lasting error seems."""
-    variance = scale / trust
-    square = variance + variance**2 * (weighted**2 - jnp.diag(precision))
-    return jnp.where(scale > 0, (TAIL_DEGREES + 1) / (TAIL_DEGREES + square / scale), 1)
+    linear: Linearised,
+    variance: Float[Array, " row"],
+    trust: Float[Array, " row"],
+    precision: Float[Array, "row row"],
+    weighted: Float[Array, " row"],
+) -> Float[Array, " row"]:
+    """One variational update: a detector is trusted less the larger its lasting error seems."""
+    detector = jnp.arange(len(trust)) if linear.detector is None else linear.detector
+    scale, together = jnp.sqrt(variance), detector[:, None] == detector[None, :]
+
+    def of_detector(values: Array) -> Array:
+        return sum_by(scale * values, detector, len(trust))[detector]
+
+    excess = of_detector(weighted) ** 2 - of_detector((precision * together) @ scale)
+    square = 1 / trust + excess / trust**2
+    return jnp.where(variance > 0, (TAIL_DEGREES + 1) / (TAIL_DEGREES + square), 1)
 
 
 def _information(
@@ -117,19 +126,21 @@ def _information(
     names: tuple[str, ...],
     variances: Scalars,
     spreads: Spreads,
-    precision: Float[Array, "counted counted"],
-    weighted: Float[Array, " counted"],
+    precision: Float[Array, "row row"],
+    weighted: Float[Array, " row"],
 ) -> Float[Array, "spread spread"]:
     """Information on the log spreads: average information from the means, Fisher's from days."""
-    root_number = jnp.sqrt(days.number)
+    root_number, n_counted = jnp.sqrt(days.number), len(days.number)
 
     def moved(name: str) -> Array:
         if name in linear.daily:
-            term, scaled = linear.daily[name], weighted / root_number
-            return (term @ scaled if term.ndim == 2 else term * scaled) / root_number
-        if name in linear.lasting:
-            return linear.lasting[name] / spreads.trust * weighted
-        return getattr(linear.by_effect, name.removesuffix("_sd")) @ weighted
+            term, scaled = linear.daily[name], weighted[:n_counted] / root_number
+            of_counts = (term @ scaled if term.ndim == 2 else term * scaled) / root_number
+            return jnp.pad(of_counts, (0, len(weighted) - n_counted))
+        if name in linear.lasting | linear.passing:
+            alone = {other: jnp.asarray(other == name, float) for other in variances}
+            return linear.errors(alone, spreads.trust) @ weighted
+        return linear.by_effect[name.removesuffix("_sd")] @ weighted
 
     moves = jnp.stack([variances[name] * moved(name) for name in names])
     information = 2 * moves @ precision @ moves.T

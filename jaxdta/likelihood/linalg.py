@@ -70,3 +70,11 @@ def _invert_by_halves(matrix: Array, halvings: int) -> tuple[Array, Array]:
 
 def add_diagonal(matrix: Float[Array, "n n"], diagonal: Array | float) -> Float[Array, "n n"]:
     return matrix + jnp.eye(len(matrix)) * jnp.broadcast_to(diagonal, (1, len(matrix)))
+
+
+def normal_log_density(
+    residual: Float[Array, " n"], factor: Float[Array, "n n"]
+) -> Float[Array, ""]:
+    """Of a normal law with mean 0, whose covariance has this lower Cholesky factor."""
+    white = solve_triangular(factor, residual, lower=True)
+    return -(white @ white + jnp.log(2 * jnp.pi * jnp.diag(factor) ** 2).sum()) / 2

@@ -51,16 +51,32 @@ def day_effects(counts: Counts, log_level: Float[np.ndarray, " day"]) -> DayEffe
     return DayEffects(list(map(str, terms)), effect, variance, centred @ effect)
 
 
-def _terms(counts: Counts) -> pd.DataFrame:
-    """A column for each numeric covariate, and for each value of the others."""
+def day_factors(effects: DayEffects, fitted: Counts, other: Counts) -> Float[np.ndarray, " day"]:
+    """The level of the `other` days over the mean of those `fitted`. New labels add nothing."""
+
+    def level(counts: Counts) -> Float[np.ndarray, " day"]:
+        covariates = pd.DataFrame(_covariates(counts, 1), index=counts.days)
+        terms = pd.get_dummies(covariates, prefix_sep="=") if len(covariates.T) else covariates
+        return terms.reindex(columns=effects.names, fill_value=0).to_numpy(float) @ effects.effect
+
+    known = level(fitted)
+    return np.exp(level(other) - known.mean()) / np.exp(known - known.mean()).mean()
+
+
+def _covariates(counts: Counts, fewest_dates: int) -> dict[str, np.ndarray]:
     covariates = dict(counts.covariates)
     dates = pd.to_datetime(pd.Series(counts.days), format="%Y-%m-%d", errors="coerce")
-    if len(dates) >= _FEWEST_DAYS_FOR_WEEKDAYS and dates.notna().all():
+    if len(dates) >= fewest_dates and dates.notna().all():
         covariates.setdefault("weekday", dates.dt.day_name().to_numpy())
     if counts.series is not None and len(set(counts.series)) <= _MOST_LEVELS:
         covariates.setdefault("series", counts.series)
+    return covariates
+
+
+def _terms(counts: Counts) -> pd.DataFrame:
+    """A column for each numeric covariate, and for each value of the others."""
     terms = pd.DataFrame(index=range(len(counts.days)))
-    for name, values in covariates.items():
+    for name, values in _covariates(counts, _FEWEST_DAYS_FOR_WEEKDAYS).items():
         levels = pd.unique(values)
         if len(levels) == 1:
             continue

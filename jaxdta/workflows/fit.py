@@ -11,10 +11,13 @@ import optax
 import pandas as pd
 
 from jaxdta.io import check_destination, write_results
+from jaxdta.io.sources import Source
 from jaxdta.network.values import Counts, Demand, Network, Routes
-from jaxdta.workflows.calibrate import Calibration, Search, calibrate
+from jaxdta.workflows.calibrate import Search, calibrate_periods
+from jaxdta.workflows.calibration import Calibration, Solution
 from jaxdta.workflows.diagnosis import diagnose
 from jaxdta.workflows.fit_tables import link_table, od_table, outlier_table, parameter_table
+from jaxdta.workflows.inputs import Inputs, load_periods
 from jaxdta.workflows.options import (
     Choice,
     Fixes,
@@ -25,9 +28,10 @@ from jaxdta.workflows.options import (
     check_choice,
     check_seed,
 )
+from jaxdta.workflows.profiles import check_profile, profile_table
 from jaxdta.workflows.scores import percent_error
 from jaxdta.workflows.specification import specify
-from jaxdta.workflows.study import File, files_among, load_counts, load_study, running, warn
+from jaxdta.workflows.study import File, running, warn
 from jaxdta.workflows.summary import summarise
 
 _FILES = ["od.csv", "links.csv", "parameters.csv", "outliers.csv", "summary.json"]
@@ -42,14 +46,21 @@ class Fit:
     parameters: pd.DataFrame
     outliers: pd.DataFrame
     summary: dict[str, Any]
+    profile: pd.DataFrame | None = None
 
 
 def fit(
     *,
-    network: Network | File | None = None,
-    demand: Demand | File,
-    counts: Counts | Sequence[Counts] | File,
-    routes: Routes | File | None = None,
+    network: Network | Source | None = None,
+    demand: Demand | Source | None = None,
+    counts: Counts | Sequence[Counts] | Source,
+    routes: Routes | Source | None = None,
+    times: Source | None = None,
+    route_sample: Source | None = None,
+    survey: Source | None = None,
+    turns: Source | None = None,
+    screenlines: Source | None = None,
+    zone_totals: Source | None = None,
     out: File | None = None,
     model: Model = "robust",
     method: Method = "map",
@@ -58,73 +69,71 @@ def fit(
     fix: Fixes | None = None,
     covariates: Sequence[str] | None = None,
     choice: Choice = "logit",
-    weights: Mapping[str, float] | None = None,
+    weights: Mapping[str, float | None] | None = None,
     hours: float = 1.0,
     close_zones: bool = False,
+    pool: bool = True,
+    profile: Sequence[str] | None = None,
     max_rounds: int = 60,
     optimiser: optax.GradientTransformation | None = None,
     seed: int = 0,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Fit:
-    """Calibrate the prior matrix `demand` to `counts`, with 95% intervals.
+    """Calibrate the prior matrix `demand`, or a gravity prior, to `counts`, with 95% intervals.
 
-    `fix` holds parameters, as in {"theta": 0.5} or {"demand": None}. `covariates` names columns
-    of the counts file that describe the day. `optimiser` replaces the default step
-    by any optax transformation. Check `summary["converged"]` on the result.
+    `fix` holds parameters, as in {"theta": 0.5} or {"demand": None}. `weights` adds link columns
+    to the cost, and estimates those whose weight is None. `covariates` names columns of the counts
+    that describe the day. Periods learn from one another if `pool`. `profile` names one or two
+    parameters to profile. `optimiser` replaces the default step by any optax transformation.
+    Check `summary["converged"]` on the result.
     """
-    began, inputs = time.perf_counter(), files_among(network, demand, routes, counts)
-    specification = specify(model, method, demand_law, fix or {})
+    began, inputs = time.perf_counter(), Inputs.among(locals())
     check_choice("--likelihood", likelihood, Likelihood)
-    search = Search(max_rounds, optimiser, progress)
+    search = Search(max_rounds, optimiser, progress, pool)
     check_seed(seed)
     if out is not None:
-        check_destination(Path(out), "fit", _FILES, inputs)
-    costs = {"choice": choice, "weights": weights, "hours": hours, "close_zones": close_zones}
+        check_destination(
+            Path(out), "fit", _FILES + ["profile.csv"] * bool(profile), inputs.files()
+        )
     with running() as notes:
-        study = load_study(network, demand, routes, **costs)
-        periods = load_counts(study, counts, covariates or ())
+        periods = load_periods(inputs)
+        specification = specify(model, method, demand_law, fix or {}, periods)
+        check_profile(profile or (), specification)
         read = time.perf_counter()
-        fits = [calibrate(study, period, specification, search) for period in periods]
-        for one in fits:
-            for message in diagnose(study, one):
-                warn(message if len(fits) == 1 else f"Period {one.counts.period}: {message}")
-        od = _stack(fits, lambda one: od_table(study, one))
-        links = _stack(fits, lambda one: link_table(study, one, hours))
-        parameters = _stack(fits, parameter_table)
-        outliers = _stack(fits, lambda one: outlier_table(study, one))
+        fits = calibrate_periods(periods, specification, search)
+        _warn_of(fits)
+        tables = {
+            "od": _stack(fits, od_table),
+            "links": _stack(fits, lambda one: link_table(one, hours)),
+            "parameters": _stack(fits, parameter_table),
+            "outliers": _stack(fits, outlier_table),
+        }
+        if profile:
+            tables["profile"] = _stack(
+                [one for one in fits if one.place == 0],
+                lambda one: profile_table(one.solution, profile, search),
+            )
 
     model = "robust" if specification.robust else "plain"
-    geh = links["geh"].dropna()
-    kept = np.full((len(fits), len(study.network.link_ids)), np.nan)
-    for row, one in zip(kept, fits, strict=True):
-        row[one.counts.links] = one.mean_counts()
-    kept = kept.ravel()
-    figures = {
-        "converged": all(one.converged for one in fits),
-        "log_likelihood": sum(one.estimate.log_likelihood for one in fits),
-        "likelihood": "gaussian",
-        "method": method,
-        "model": model,
-        "prior_trips": float(od["prior"].sum()),
-        "trips": float(od["estimate"].sum()),
-        "intrazonal_trips": study.intrazonal_trips * len(fits),
-        "geh_below_5": float((geh < 5).mean()),
-        "error_in_sample": percent_error(links["flow"], kept),
-        "error_left_out": percent_error(links["left_out"], kept),
-        "periods": [_period_figures(one) for one in fits],
-    }
+    figures = _figures(fits, tables["od"], tables["links"])
+    figures |= {"likelihood": "gaussian", "method": method, "model": model}
     options = {"model": model, "method": method, "likelihood": likelihood, "demand_law": demand_law}
-    options |= {
-        "fix": dict(fix or {}),
-        "covariates": list(covariates or ()),
-        "max_rounds": max_rounds,
-    } | costs
+    options |= {"fix": dict(fix or {}), "pool": pool, "max_rounds": max_rounds} | inputs.options()
     timings = {"reading": read - began, "fitting": time.perf_counter() - read}
-    summary = summarise(figures, notes, options, inputs, seed, began, timings)
+    summary = summarise(figures, notes, options, inputs.files(), seed, began, timings)
     if out is not None:
-        files = dict(zip(_FILES, (od, links, parameters, outliers, summary), strict=True))
-        write_results(Path(out), "fit", files, inputs)
-    return Fit(od, links, parameters, outliers, summary)
+        files = {f"{name}.csv": table for name, table in tables.items()}
+        write_results(Path(out), "fit", files | {"summary.json": summary}, inputs.files())
+    return Fit(**tables, summary=summary)
+
+
+def _warn_of(fits: list[Calibration]) -> None:
+    """What holds for every period is said once."""
+    messages = [list(diagnose(one)) for one in fits]
+    for one, own in zip(fits, messages, strict=True):
+        for message in own:
+            everywhere = all(message in others for others in messages)
+            warn(message if everywhere else f"Period {one.counts.period}: {message}")
 
 
 def _stack(fits: list[Calibration], table: Callable[[Calibration], pd.DataFrame]) -> pd.DataFrame:
@@ -136,16 +145,34 @@ def _stack(fits: list[Calibration], table: Callable[[Calibration], pd.DataFrame]
     )
 
 
+def _figures(fits: list[Calibration], od: pd.DataFrame, links: pd.DataFrame) -> dict[str, Any]:
+    solutions: list[Solution] = [one.solution for one in fits if one.place == 0]
+    kept = np.full((len(fits), len(fits[0].flow)), np.nan)
+    for row, one in zip(kept, fits, strict=True):
+        row[one.counts.links] = one.mean_counts()
+    return {
+        "converged": all(solution.converged for solution in solutions),
+        "log_likelihood": sum(float(one.estimate.mode.log_likelihood) for one in solutions),
+        "prior_trips": float(od["prior"].sum()),
+        "trips": float(od["estimate"].sum()),
+        "intrazonal_trips": sum(one.period.study.intrazonal_trips for one in fits),
+        "geh_below_5": float((links["geh"].dropna() < 5).mean()),
+        "error_in_sample": percent_error(links["flow"], kept.ravel()),
+        "error_left_out": percent_error(links["left_out"], kept.ravel()),
+        "periods": [_period_figures(one) for one in fits],
+    }
+
+
 def _period_figures(one: Calibration) -> dict[str, Any]:
     return {
         "period": one.counts.period,
-        "converged": one.converged,
+        "converged": one.solution.converged,
         "days": len(one.counts.days),
         "counted_links": len(one.counts.links),
         "counts": int(np.isfinite(one.counts.values).sum()),
         "routes": len(one.routes),
-        "missing_route_share": one.missing,
-        "rounds": one.progress.rounds,
-        "evaluations": one.progress.evaluations,
-        "decrement": one.progress.decrement,
+        "missing_route_share": one.solution.missing,
+        "rounds": one.solution.progress.rounds,
+        "evaluations": one.solution.progress.evaluations,
+        "decrement": one.solution.progress.decrement,
     }

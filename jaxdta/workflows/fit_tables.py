@@ -6,82 +6,83 @@ import numpy as np
 import pandas as pd
 from jaxtyping import ArrayLike, Float
 
-from jaxdta.inference.estimate import Z
-from jaxdta.inference.priors import DEMAND_SPREADS
-from jaxdta.model.costs import cost_on_host
-from jaxdta.workflows.calibrate import Calibration
+from jaxdta.inference.priors import DEMAND_SPREADS, SCALARS
+from jaxdta.inference.profile import Z
+from jaxdta.workflows.calibration import Calibration
 from jaxdta.workflows.scores import geh
-from jaxdta.workflows.study import Study
 
 
-def od_table(study: Study, fit: Calibration) -> pd.DataFrame:
-    """Every pair of the input. One that uses no link keeps its prior, with the prior's spread.
-
-    `learned` is the share of the prior's variance that the counts removed.
-    """
-    demand, result, spreads = study.demand, fit.estimate, fit.spreads()
-    of_prior = sum(spreads.get(name, 0) ** 2 for name in DEMAND_SPREADS)
-    estimate, variance = demand.trips.copy(), np.where(demand.trips > 0, of_prior, 0.0)
-    estimate[study.pairs], variance[study.pairs] = result.demand, result.variances.total
-    if fit.specification.least_squares:
+def od_table(fit: Calibration) -> pd.DataFrame:
+    """Every pair of the input. One that uses no link keeps its prior, with the prior's spread."""
+    study, solution, spreads = fit.period.study, fit.solution, fit.solution.spreads()
+    demand, flat = study.demand, solution.unknowns.assumptions.flat
+    of_prior = 0.0 if flat else sum(spreads.get(name, 0) ** 2 for name in DEMAND_SPREADS)
+    estimate, variance = demand.trips.copy(), np.full(len(demand.trips), float(of_prior))
+    estimate[study.pairs] = fit.demand
+    variance[study.pairs] = fit.of_pairs(solution.estimate.variances.total)
+    variance[demand.trips == 0] = 0
+    if solution.specification.least_squares:
         columns = {"estimate": estimate} | _normal(estimate, demand.trips * np.sqrt(variance))
     else:
         columns = _lognormal(estimate, variance)
-    learned = np.zeros(len(estimate))
-    if fit.assumptions.flat:
-        learned[study.pairs] = np.isfinite(result.variances.total) & (result.prior_variance > 0)
-    elif result.prior_variance.all():
-        learned[study.pairs] = np.clip(1 - result.variances.total / result.prior_variance, 0, 1)
+    learned, cost = np.zeros(len(estimate)), np.full(len(estimate), np.nan)
+    learned[study.pairs] = _learned_demand(fit) * (study.trips > 0)
+    cost[study.pairs] = fit.routes.least(
+        fit.routes.incidence @ fit.of_links(solution.estimate.mode.cost)
+    )
     ids = {"origin": demand.origin, "destination": demand.destination, "prior": demand.trips}
-    return pd.DataFrame(ids | columns | {"learned": learned})
+    return pd.DataFrame(ids | columns | {"learned": learned, "cost": cost})
 
 
-def link_table(study: Study, fit: Calibration, hours: float) -> pd.DataFrame:
+def _learned_demand(fit: Calibration) -> Float[np.ndarray, " pair"]:
+    """The share of the prior's variance that the data removed. The scale is left out of it."""
+    solution = fit.solution
+    variances = {
+        kind: float(value) for kind, value in solution.posterior.expected_variances.items()
+    }
+    variances |= {"scale": 0.0, "period_scale": 0.0}
+    before = fit.of_pairs(solution.unknowns.unsurveyed.total_variance(variances))  # pyright: ignore[reportArgumentType]
+    after = fit.of_pairs(solution.estimate.variances.total)
+    if solution.unknowns.assumptions.flat or not before.all():
+        return 1.0 * (np.isfinite(after) & (before > 0))
+    return np.clip(1 - after / before, 0, 1)
+
+
+def link_table(fit: Calibration, hours: float) -> pd.DataFrame:
     """Every link. `count` is the mean of its counts as given."""
-    result, insight = fit.estimate, fit.estimate.insight
-    flow = result.flow
-    count, left_out, count_next = np.full((3, len(flow)), np.nan)
+    study, solution, flow = fit.period.study, fit.solution, fit.flow
+    result, insight = solution.estimate, solution.estimate.insight
+    count = np.full(len(flow), np.nan)
     count[fit.counts.links] = np.nanmean(fit.counts.values, axis=0)
     # Without a prior, leaving a count out can leave its flow with nothing to go on.
-    if not fit.assumptions.flat:
-        left_out[result.informative] = insight.left_out
-    useful = (insight.next_gains > 1e-9) & np.isnan(count[insight.next_links])
-    count_next[insight.next_links[useful]] = insight.next_gains[useful]
+    left_out = np.nan if solution.unknowns.assumptions.flat else insight.left_out
+    useful = insight.next_gains > 1e-9
+    count_next = fit.on_links(insight.next_links[useful], insight.next_gains[useful])
     return pd.DataFrame(
         {
             "link_id": study.network.link_ids,
             "flow": flow,
-            **_normal(flow, np.sqrt(result.variances.flow)),
-            "cost": study.reported_cost(cost_on_host(study.cost, flow)),
+            **_normal(flow, np.sqrt(fit.of_links(result.variances.flow))),
+            "cost": study.reported_cost(fit.of_links(result.mode.cost)),
             "count": count,
             "geh": geh(flow, count, hours),
-            "left_out": left_out,
-            "count_next": count_next,
-            "cost_factor": np.exp(result.effects.cost),
+            "left_out": fit.on_links(solution.problem.counted, left_out),
+            "count_next": np.where(np.isnan(count), count_next, np.nan),
+            "cost_factor": np.exp(fit.of_links(result.mode.cost_error)),
         }
     )
 
 
 def parameter_table(fit: Calibration) -> pd.DataFrame:
     """Theta, the other scalars, the spreads and the day effects. A held one has no spread."""
-    result, spreads = fit.estimate, fit.progress.spreads
-    rows = {
-        "theta": {
-            "estimate": fit.theta(),
-            "sd": (fit.theta() + 1 / fit.trip_cost) * math.sqrt(result.variances.theta),
-            "lower": fit.theta(result.theta_interval[0]),
-            "upper": fit.theta(result.theta_interval[1]),
-        }
-    }
-    for name in fit.specification.scalars():
-        effect, variance = getattr(result.effects, name), getattr(result.variances, name)
-        if name == "exponent":
-            rows[name] = {"estimate": 1 + effect} | _normal(1 + effect, np.sqrt(variance))
-        elif name != "theta":
-            rows[name] = _lognormal(np.exp(effect), variance)
-    for name in fit.assumptions.learned:
+    solution = fit.solution
+    spreads = solution.progress.spreads
+    rows = {name: scalar_row(fit, name) for name in solution.unknowns.units}
+    if fit.period.survey is not None:
+        rows["coverage"] = _coverage(fit, fit.period.survey)
+    for name in solution.unknowns.assumptions.learned:
         rows[name] = _lognormal(math.exp(spreads.log[name]), float(spreads.log_sd[name]) ** 2)
-    rows |= {name: _lognormal(value, 0.0) for name, value in fit.specification.fixed.items()}
+    rows |= {name: _lognormal(value, 0.0) for name, value in solution.specification.held().items()}
     if fit.screening is not None:
         names, effects, variances, _ = fit.screening.effects
         for name, effect, variance in zip(names, effects, variances, strict=True):
@@ -89,7 +90,37 @@ def parameter_table(fit: Calibration) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", dtype=float).reset_index(names="name")
 
 
-def outlier_table(study: Study, fit: Calibration) -> pd.DataFrame:
+def scalar_row(fit: Calibration, name: str) -> dict[str, float]:
+    """`learned` is the share of the prior's variance that the data removed."""
+    result, unit = fit.solution.estimate, fit.solution.unknowns.units[name]
+    effect, variance = (fit.own(part.parameters[name]) for part in (result.mode, result.variances))
+    sd = math.sqrt(variance)
+    ends = (
+        map(fit.own, result.theta_interval)
+        if name == "theta"
+        else (effect - Z * sd, effect + Z * sd)
+    )
+    lower, upper = unit.value(np.fromiter(ends, float))
+    return {
+        "estimate": float(unit.value(effect)),
+        "sd": unit.slope(effect) * sd,
+        "lower": lower,
+        "upper": upper,
+        "learned": max(1 - variance / SCALARS[name.partition(":")[0]].sd ** 2, 0.0),
+    }
+
+
+def _coverage(fit: Calibration, survey: Float[np.ndarray, " pair"]) -> dict:
+    """The share of all the pooled periods' trips that the survey reports."""
+    solution, seen = fit.solution, ~np.isnan(survey)
+    demand = solution.stack.by_period(solution.estimate.mode.demand).sum(axis=0)[seen]
+    reported, error_sd = survey[seen].sum(), solution.spreads()["survey_sd"]
+    of_reports = 1 / reported + error_sd**2 * (demand @ demand) / demand.sum() ** 2
+    of_demand = solution.estimate.variances.parameters["trips"]
+    return _lognormal(reported / demand.sum(), of_reports + of_demand)
+
+
+def outlier_table(fit: Calibration) -> pd.DataFrame:
     """Each count that the fit set aside, with what its link and day led one to expect."""
     counts, screening = fit.counts, fit.screening
     if screening is None:
@@ -99,7 +130,7 @@ def outlier_table(study: Study, fit: Calibration) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "day": counts.days[day],
-            "link_id": study.network.link_ids[counts.links[link]],
+            "link_id": fit.period.study.network.link_ids[counts.links[link]],
             "count": counts.values[day, link],
             "expected": screening.expected[day, link],
             "reason": np.where(screening.odd_day[day], "odd day", "odd count"),

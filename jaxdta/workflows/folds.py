@@ -1,6 +1,7 @@
 """Cut counts into parts to fit on and parts to score on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,19 +11,27 @@ from scipy.sparse.csgraph import connected_components
 from jaxdta.errors import InputError, name_some
 from jaxdta.network.values import Counts, Network
 
-Split = tuple[Counts, Counts]
+
+class Split(NamedTuple):
+    seen: Counts
+    unseen: Counts | None
 
 
 def link_folds(
-    counts: Counts, network: Network, groups: Iterable[tuple[str, str]], folds: int, seed: int
-) -> Iterator[Split]:
-    """Hold each link out once. Links that share a group, even through others, go together."""
+    periods: Sequence[Counts],
+    network: Network,
+    groups: Iterable[tuple[str, str]],
+    folds: int,
+    seed: int,
+) -> Iterator[list[Split]]:
+    """Hold each link out once, in all periods. Links joined by groups go together."""
+    counted = np.unique(np.concatenate([counts.links for counts in periods]))
     members = pd.DataFrame(list(groups), columns=["link_id", "group"], dtype=str)
     if not (known := members["link_id"].isin(network.link_ids)).all():
         raise InputError(f"The groups name unknown links: {name_some(members['link_id'][~known])}.")
-    link = pd.Index(network.link_ids[counts.links]).get_indexer(pd.Index(members["link_id"]))
+    link = pd.Index(network.link_ids[counted]).get_indexer(pd.Index(members["link_id"]))
     group, labels = pd.factorize(members["group"][link >= 0])
-    shape = len(counts.links), len(labels)
+    shape = len(counted), len(labels)
     belongs = sparse.csr_array((np.ones(len(group)), (link[link >= 0], group)), shape=shape)
     n_clusters, cluster = connected_components(belongs @ belongs.T)
     if n_clusters < folds:
@@ -38,13 +47,13 @@ def link_folds(
         fold[one] = filled.argmin()
         filled[fold[one]] += size[one]
     for number in range(folds):
-        held = (fold[cluster] == number)[None, :]
-        yield counts.select(~held), counts.select(held)
+        held = [np.isin(one.links, counted[fold[cluster] == number])[None] for one in periods]
+        yield [_split(one, ~its, its) for one, its in zip(periods, held, strict=True)]
 
 
-def day_folds(counts: Counts, folds: int) -> Iterator[Split]:
+def day_folds(periods: Sequence[Counts], folds: int) -> Iterator[list[Split]]:
     """Cut the days into `folds` + 1 runs, and score each later run by a fit to all before it."""
-    labels = pd.Series(counts.days)
+    labels = pd.Series(np.concatenate([counts.days for counts in periods]))
     numbers = pd.to_numeric(labels, errors="coerce")
     order = numbers if numbers.notna().all() else labels
     day, distinct = pd.factorize(order, sort=True)
@@ -54,5 +63,17 @@ def day_folds(counts: Counts, folds: int) -> Iterator[Split]:
             f"{len(distinct)}. Lower --folds, or use --hold-out links."
         )
     run = (day * (folds + 1) // len(distinct))[:, None]
+    runs = np.split(run, np.cumsum([len(counts.days) for counts in periods])[:-1])
     for number in range(1, folds + 1):
-        yield counts.select(run < number), counts.select(run == number)
+        yield [
+            _split(one, its < number, its == number) for one, its in zip(periods, runs, strict=True)
+        ]
+
+
+def _split(counts: Counts, seen: np.ndarray, unseen: np.ndarray) -> Split:
+    if not seen.any():
+        raise InputError(
+            f"A fold would leave period {counts.period} with no counts. Leave that period out, or "
+            "change --folds."
+        )
+    return Split(counts.select(seen), counts.select(unseen) if unseen.any() else None)

@@ -16,6 +16,9 @@ Choice = Literal["logit", "path-size"]
 # A parameter's value, or None for "demand", which is held as it stands.
 Fixes = Mapping[str, float | None]
 
+# Parameters that are estimated as logs.
+_POSITIVE = ("scale", "dispersion", "alpha", "beta")
+
 
 def check_choice(name: str, value: str, choices: Any) -> None:
     if value not in get_args(choices):
@@ -43,7 +46,7 @@ def check_fixes(fixes: Fixes, known: Collection[str]) -> dict[str, float]:
     if fixes.get("demand") is not None:
         raise InputError("--fix demand holds the whole matrix and takes no value.")
     return {
-        name: check_number(f"--fix {name}", value, positive=name in ("scale", "dispersion"))
+        name: check_number(f"--fix {name}", value, positive=name.endswith(_POSITIVE))
         for name, value in fixes.items()
         if name != "demand"
     }

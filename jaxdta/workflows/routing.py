@@ -1,6 +1,6 @@
 """The first route set of a study, and its growth as costs change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,12 @@ from jaxtyping import Bool, Float
 from jaxdta.model.costs import cost_on_host
 from jaxdta.network.paths import RoadGraph, cheaper_routes, shortest_routes
 from jaxdta.network.route_set import RouteSet
+from jaxdta.network.values import Counts
 from jaxdta.workflows.study import GivenRoutes, Study
 
 _AVERAGING_STEPS = 10
 _NEAR = 1.02
+_WILD = 4.0
 # Congestion alone gives a quiet network one route a pair, and so no choice. Routes that are
 # shortest under randomly disturbed costs are added until there are enough. Theta is relative to
 # the route set, so the disturbances are the same in every run, whatever its demand or seed.
@@ -77,6 +79,15 @@ def first_routes(study: Study, rescale: Callable[[np.ndarray], float] = lambda f
     return Start(routes, n_found, scale * flow, cost, scale, float(trip_cost) or 1.0)
 
 
+def counted_scale(flow: Float[np.ndarray, " link"], counts: Counts) -> float:
+    """The ratio of counts to flows in total, with no count far above the median ratio."""
+    modelled, counted = flow[counts.links], np.nanmedian(counts.values, axis=0)
+    if not (both := (modelled > 0) & (counted > 0)).any():
+        return 1.0
+    usual = np.median(counted[both] / modelled[both])
+    return float(np.minimum(counted, _WILD * usual * modelled).sum() / modelled.sum())
+
+
 def _disturbed_routes(
     graph: RoadGraph, routes: RouteSet, cost: Float[np.ndarray, " link"]
 ) -> RouteSet:
@@ -119,7 +130,8 @@ class RoutePool:
         """Add any cheaper routes, and choose those wanted at these costs. Given routes all stay."""
         if isinstance(study.routing, GivenRoutes):
             return self
-        known = self.known.join(cheaper_routes(study.routing, self.known, link_cost))
+        # An estimated weight can make a link's cost negative.
+        known = self.known.join(cheaper_routes(study.routing, self.known, link_cost.clip(0)))
         in_use, proven = (
             np.pad(marks, (0, len(known) - len(marks))) for marks in (self.in_use, self.proven)
         )
@@ -140,7 +152,44 @@ class RoutePool:
         missing = float(flow[wanted & ~in_use].sum() / trips.sum())
         return RoutePool(known, proven, in_use, wanted, missing)
 
-    def adopted(self, *, afresh: bool) -> tuple["RoutePool", RouteSet]:
+    def adopted(self, *, afresh: bool) -> "RoutePool":
         """Put the wanted routes in use. Dropping the others at every turn could cycle for ever."""
         in_use = self.wanted if afresh else self.wanted | self.in_use
-        return RoutePool(self.known, self.proven, in_use, in_use), self.known.select(in_use)
+        return RoutePool(self.known, self.proven, in_use, in_use)
+
+
+@dataclass(frozen=True, eq=False)
+class RoutePools:
+    """The pools of the periods of one fit, which change their routes together."""
+
+    studies: Sequence[Study]
+    pools: Sequence[RoutePool]
+
+    @property
+    def missing(self) -> float:
+        return max(pool.missing for pool in self.pools)
+
+    @property
+    def outdated(self) -> bool:
+        return any((pool.wanted != pool.in_use).any() for pool in self.pools)
+
+    def routes(self) -> list[RouteSet]:
+        return [pool.known.select(pool.in_use) for pool in self.pools]
+
+    def reviewed(
+        self,
+        link_costs: Iterable[Float[np.ndarray, " link"]],
+        theta: float,
+        trips: Iterable[Float[np.ndarray, " pair"]],
+        proven_only: bool = False,
+    ) -> "RoutePools":
+        pools = [
+            pool.reviewed(study, cost, theta, its_trips, proven_only)
+            for pool, study, cost, its_trips in zip(
+                self.pools, self.studies, link_costs, trips, strict=True
+            )
+        ]
+        return RoutePools(self.studies, pools)
+
+    def adopted(self, *, afresh: bool) -> "RoutePools":
+        return RoutePools(self.studies, [pool.adopted(afresh=afresh) for pool in self.pools])

@@ -1,78 +1,120 @@
-"""The model that a user's options ask for."""
+"""The model that a user's options and data ask for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import jax
-import numpy as np
-
+from jaxdta.errors import InputError
 from jaxdta.inference.priors import (
     COST_SPREADS,
     DAILY_SPREADS,
     DEMAND_SPREADS,
     LASTING_SPREADS,
     LONE_SPREADS,
-    Assumptions,
+    PERIOD_CHOICE_SPREADS,
+    PERIOD_DEMAND_SPREADS,
+    PERIOD_ERROR_SPREADS,
 )
-from jaxdta.network.values import Counts
 from jaxdta.workflows.options import Fixes, Law, Method, Model, check_choice, check_fixes
+from jaxdta.workflows.periods import Period
 
 # Least squares has to be told how far off the prior is.
 _LEAST_SQUARES_SPREAD = {"cell_sd": 0.5}
+# A survey alone cannot tell its reporting errors from the prior's.
+_SURVEY_SPREAD = {"survey_sd": 0.1}
 
 
 @dataclass(frozen=True)
 class Specification:
-    """`fixed` holds the values of the held parameters."""
+    """`fixed` holds the values of the held parameters. `sources` names the kinds of other data."""
 
     robust: bool
     method: Method = "map"
     law: Law = "poisson"
     hold_demand: bool = False
     fixed: Mapping[str, float] = field(default_factory=dict)
+    pooled: bool = False
+    gravity: bool = False
+    surveyed: bool = False
+    sources: tuple[str, ...] = ()
+    attributes: tuple[str, ...] = ()
 
     @property
     def least_squares(self) -> bool:
         return self.method in ("gls", "moments")
 
+    @property
+    def bayesian(self) -> bool:
+        """Whether the prior has its zone effects and learned spreads."""
+        return not self.least_squares and self.method != "mle"
+
+    def of(self, periods: Sequence[Period]) -> "Specification":
+        """The same model for these periods, fitted together."""
+        kinds = {tally.kind for period in periods for tally in period.tallies}
+        kinds |= {"time" for period in periods if period.times is not None}
+        return replace(
+            self,
+            pooled=len(periods) > 1 and self.bayesian,
+            gravity=periods[0].decay is not None,
+            surveyed=periods[0].survey is not None,
+            sources=tuple(sorted(kinds)),
+            attributes=tuple(periods[0].attributes),
+        )
+
     def scalars(self) -> list[str]:
         """The scalar effects that the model has."""
-        has_scale = self.method == "map" and not self.hold_demand
-        has_dispersion = self.law == "negative-binomial" and self.method != "gls"
-        return ["theta"] + ["scale", "exponent"] * has_scale + ["dispersion"] * has_dispersion
+        names = ["theta", *(f"weight:{name}" for name in self.attributes)]
+        if self.bayesian and not self.hold_demand:
+            names += ["scale", "decay" if self.gravity else "exponent"]
+        names += ["dispersion"] * (self.law == "negative-binomial" and self.method != "gls")
+        names += ["alpha", "beta"] * ("time" in self.sources)
+        return names + [f"{kind}_scale" for kind in self.sources]
 
     def spreads(self) -> list[str]:
         """The spreads that the model can have."""
-        of_demand = [*(_LEAST_SQUARES_SPREAD if self.least_squares else DEMAND_SPREADS)]
-        of_errors = [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *LONE_SPREADS]
-        return of_demand * (self.method != "mle" and not self.hold_demand) + of_errors * self.robust
+        names = []
+        if self.method != "mle" and not self.hold_demand:
+            names += _LEAST_SQUARES_SPREAD if self.least_squares else DEMAND_SPREADS
+            names += [*PERIOD_DEMAND_SPREADS] * self.pooled + [*_SURVEY_SPREAD] * self.surveyed
+        names += [*PERIOD_CHOICE_SPREADS] * self.pooled
+        if self.robust:
+            names += [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *LONE_SPREADS]
+            names += [*PERIOD_ERROR_SPREADS] * self.pooled
+        return names + [f"{kind}_error_sd" for kind in self.sources]
 
-    def assumptions(self, counts: Counts) -> Assumptions:
+    def held(self) -> dict[str, float]:
+        """The values of this model's held parameters. One that is held is so in every period."""
+        alike = {f"period_{name}_sd": 0.0 for name in self.fixed.keys() & {"theta", "scale"}}
+        told = _LEAST_SQUARES_SPREAD if self.least_squares else _SURVEY_SPREAD
+        known = {*self.scalars(), *self.spreads()}
+        return {k: value for k, value in (told | alike | dict(self.fixed)).items() if k in known}
+
+    def learned(self, repeated: bool) -> tuple[str, ...]:
+        """The spreads to learn, from counts that are `repeated` over days or not."""
         # Without repeats these look just like errors of the prior or lasting errors. A demand
         # law other than Poisson's says itself how demand varies.
-        unlearnable = DAILY_SPREADS.keys() - {"count_noise"}
-        if counts.repeated:
+        unlearnable = DAILY_SPREADS.keys() - {"count_noise"} | {"period_day_sd"}
+        if repeated:
             unlearnable = {*LONE_SPREADS}
             unlearnable |= set() if self.law == "poisson" else {"demand_noise", "demand_sd"}
-        flat = self.method == "mle"
-        free = {*self.scalars(), *["cell"] * (flat and not self.hold_demand)} - self.fixed.keys()
-        given = {name: np.float64(self.fixed[name]) for name in self.fixed.keys() & self.spreads()}
-        return Assumptions(
-            robust=self.robust,
-            flat=flat,
-            uses_covariance=counts.repeated if self.robust else self.method != "gls",
-            free=frozenset(free),
-            learned=tuple(name for name in self.spreads() if name not in {*given, *unlearnable}),
-            given=jax.device_put(given),
-        )
+        return tuple(name for name in self.spreads() if name not in {*self.held(), *unlearnable})
 
 
-def specify(model: Model, method: Method, law: Law, fix: Fixes) -> Specification:
-    """Check the options. Only the method "map" has a robust form."""
+def specify(
+    model: Model, method: Method, law: Law, fix: Fixes, periods: Sequence[Period]
+) -> Specification:
+    """Check the options against the data. Only the Bayesian methods have a robust form."""
     check_choice("--model", model, Model)
     check_choice("--method", method, Method)
     check_choice("--demand-law", law, Law)
-    bare = Specification(model == "robust" and method == "map", method, law, "demand" in fix)
-    fixed = check_fixes(fix, ["demand", *bare.scalars(), *bare.spreads()])
-    told = _LEAST_SQUARES_SPREAD if bare.least_squares and not bare.hold_demand else {}
-    return replace(bare, fixed=told | fixed)
+    bare = Specification(False, method, law, "demand" in fix).of(periods)
+    bare = replace(bare, robust=model == "robust" and bare.bayesian)
+    if bare.surveyed and (bare.hold_demand or not bare.bayesian):
+        raise InputError(
+            "A survey updates the prior on demand. Use --method map, with demand free."
+        )
+    if method == "moments" and not all(period.counts.repeated for period in periods):
+        raise InputError("--method moments needs several days of counts. Use gls, or the default.")
+    if not bare.robust and any(period.counts.covariates for period in periods):
+        raise InputError("Only the default model and method use covariates. Leave --covariate out.")
+    fixable = [name for name in bare.scalars() if not name.startswith("weight:")]
+    return replace(bare, fixed=check_fixes(fix, ["demand", *fixable, *bare.spreads()]))

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import jax
@@ -14,6 +15,7 @@ from jaxtyping import Float, Int
 
 from jaxdta.errors import InputError, InputWarning, name_some
 from jaxdta.io import read_counts, read_demand, read_network, read_routes
+from jaxdta.io.sources import Source, split_part
 from jaxdta.model.choice import Logit, PathSizeLogit
 from jaxdta.model.costs import GeneralisedCost, bpr
 from jaxdta.network.paths import RoadGraph, name_pairs, road_graph
@@ -54,6 +56,22 @@ class Study:
     def trips(self) -> Float[np.ndarray, " pair"]:
         return self.demand.trips[self.pairs]
 
+    @cached_property
+    def travelling(self) -> Demand:
+        return _some_pairs(self.demand, self.pairs)
+
+    @cached_property
+    def unrouted(self) -> Demand:
+        """The pairs that put no trips on the network."""
+        return _some_pairs(self.demand, np.delete(np.arange(len(self.demand.trips)), self.pairs))
+
+    @property
+    def congestible(self) -> Int[np.ndarray, " congestible"]:
+        """The links whose cost rises with flow."""
+        network = self.network
+        rises = (network.free_flow_time > 0) & (network.alpha > 0) & (network.beta > 0)
+        return np.flatnonzero(rises & np.isfinite(network.capacity))
+
     @property
     def intrazonal_trips(self) -> float:
         """The trips that stay inside their zone and use no link."""
@@ -80,6 +98,10 @@ class Study:
             )
 
 
+def _some_pairs(demand: Demand, rows: Int[np.ndarray, " pair"]) -> Demand:
+    return Demand(demand.origin[rows], demand.destination[rows], demand.trips[rows])
+
+
 @contextmanager
 def running() -> Generator[list[str]]:
     """Compute in 64 bits, and collect the input warnings for the result's summary."""
@@ -103,13 +125,25 @@ def warn(message: str) -> None:
 
 
 def files_among(*inputs: object) -> list[Path]:
-    return [Path(item) for item in inputs if isinstance(item, str | os.PathLike)]
+    return [split_part(item)[0] for item in inputs if isinstance(item, str | os.PathLike)]
+
+
+def load_roads(
+    network: Network | Source | None, routes: Routes | Source | None
+) -> tuple[Network, Routes | None]:
+    if not isinstance(network, Network | None):
+        network = read_network(network)
+    if not isinstance(routes, Routes | None):
+        network, routes = read_routes(routes, network)
+    if network is None:
+        raise InputError("There is nothing to travel on. Give --network, or a file of --routes.")
+    return network, routes
 
 
 def load_study(
-    network: Network | File | None,
-    demand: Demand | File,
-    routes: Routes | File | None,
+    network: Network | Source | None,
+    demand: Demand | Source,
+    routes: Routes | Source | None,
     *,
     choice: Choice,
     weights: Mapping[str, float] | None,
@@ -119,14 +153,9 @@ def load_study(
     """Read what is given as a path, and decide which pairs travel on which routes."""
     check_choice("--choice", choice, Choice)
     check_number("--hours", hours, positive=True)
-    if not isinstance(network, Network | None):
-        network = read_network(Path(network))
-    if not isinstance(routes, Routes | None):
-        network, routes = read_routes(Path(routes), network)
-    if network is None:
-        raise InputError("There is nothing to travel on. Give --network, or a file of --routes.")
+    network, routes = load_roads(network, routes)
     if not isinstance(demand, Demand):
-        demand = read_demand(Path(demand))
+        demand = read_demand(demand)
 
     travelling = (demand.trips > 0) & (demand.origin != demand.destination)
     if routes is None:
@@ -137,7 +166,7 @@ def load_study(
         pairs, routing = _match_routes(network, demand, routes, travelling)
     fixed = sum(
         (
-            check_number(f"--weight {name}", weight) * _attribute(network, name)
+            check_number(f"--weight {name}", weight) * link_attribute(network, name)
             for name, weight in (weights or {}).items()
         ),
         np.zeros(len(network.link_ids)),
@@ -151,7 +180,7 @@ def load_study(
 
 
 def load_counts(
-    study: Study, counts: Counts | Sequence[Counts] | File, covariates: Sequence[str]
+    study: Study, counts: Counts | Sequence[Counts] | Source, covariates: Sequence[str]
 ) -> list[Counts]:
     """Each period's counts, if they and the network are within the limits of a fit."""
     n_links = len(study.network.link_ids)
@@ -160,8 +189,8 @@ def load_counts(
             f"The network has {n_links:,} links, and a fit takes at most {MAX_LINKS:,}. Cut it to "
             "the study area."
         )
-    if isinstance(counts, str | os.PathLike):
-        periods = read_counts(Path(counts), study.network, covariates)
+    if isinstance(counts, str | os.PathLike | pd.DataFrame):
+        periods = read_counts(counts, study.network, covariates)
     else:
         periods = [counts] if isinstance(counts, Counts) else list(counts)
     if not periods:
@@ -208,14 +237,17 @@ def _match_routes(
     return pairs, GivenRoutes(routes, np.flatnonzero(usable), usable_set)
 
 
-def _attribute(network: Network, name: str) -> Float[np.ndarray, " link"]:
+def link_attribute(
+    network: Network, name: str, *, signed: bool = False
+) -> Float[np.ndarray, " link"]:
     if (values := network.attributes.get(name.lower())) is None:
         known = ", ".join(network.attributes) or "none"
         raise InputError(f"The network has no numeric column {name!r}. Its extra columns: {known}.")
-    if (bad := ~(np.isfinite(values) & (values >= 0))).any():
+    if (bad := ~(np.isfinite(values) & ((values >= 0) | signed))).any():
+        fault, wanted = ("", "") if signed else (", negative", " of 0 or more")
         raise InputError(
-            f"The network's {name} is empty, negative or infinite on the links "
-            f"{name_some(network.link_ids[bad])}. Give each a number of 0 or more."
+            f"The network's {name} is empty{fault} or infinite on the links "
+            f"{name_some(network.link_ids[bad])}. Give each a number{wanted}."
         )
     return values
 
@@ -223,6 +255,6 @@ def _attribute(network: Network, name: str) -> Float[np.ndarray, " link"]:
 def _path_length(network: Network) -> Float[np.ndarray, " link"]:
     """What overlap is measured in: length, else free-flow time, else the number of links."""
     if "length" in network.attributes:
-        return _attribute(network, "length")
+        return link_attribute(network, "length")
     time = np.nan_to_num(network.free_flow_time, posinf=0)
     return time if time.any() else np.ones(len(time))

@@ -13,13 +13,17 @@ from jaxtyping import Float
 from scipy.special import stdtrit
 
 from jaxdta.errors import InputError
-from jaxdta.inference.estimate import Z
+from jaxdta.inference.profile import Z
 from jaxdta.inference.spreads import TAIL_DEGREES
 from jaxdta.io import check_destination, read_groups, write_results
+from jaxdta.io.sources import Source
+from jaxdta.network.day_effects import day_factors
 from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.workflows.assign import load_network
-from jaxdta.workflows.calibrate import Calibration, Search, calibrate
+from jaxdta.workflows.calibrate import Search, calibrate, calibrate_periods
+from jaxdta.workflows.calibration import Calibration
 from jaxdta.workflows.folds import day_folds, link_folds
+from jaxdta.workflows.inputs import Inputs, load_periods
 from jaxdta.workflows.options import (
     Choice,
     Fixes,
@@ -30,10 +34,11 @@ from jaxdta.workflows.options import (
     check_choice,
     check_seed,
 )
-from jaxdta.workflows.routing import first_routes
+from jaxdta.workflows.periods import Period
+from jaxdta.workflows.routing import Start, first_routes
 from jaxdta.workflows.scores import geh, percent_error
-from jaxdta.workflows.specification import Specification, specify
-from jaxdta.workflows.study import File, Study, files_among, load_counts, load_study, running, warn
+from jaxdta.workflows.specification import specify
+from jaxdta.workflows.study import File, files_among, running, warn
 from jaxdta.workflows.summary import summarise
 
 _FILES = ["validation.csv", "held_out.csv", "summary.json"]
@@ -50,23 +55,30 @@ class Validation:
 
 def validate(
     *,
-    network: Network | File | None = None,
-    demand: Demand | File,
-    counts: Counts | Sequence[Counts] | File,
-    routes: Routes | File | None = None,
+    network: Network | Source | None = None,
+    demand: Demand | Source | None = None,
+    counts: Counts | Sequence[Counts] | Source,
+    routes: Routes | Source | None = None,
+    times: Source | None = None,
+    route_sample: Source | None = None,
+    survey: Source | None = None,
+    turns: Source | None = None,
+    screenlines: Source | None = None,
+    zone_totals: Source | None = None,
     out: File | None = None,
     folds: int = 5,
     hold_out: HoldOut = "links",
-    groups: Iterable[tuple[str, str]] | File | None = None,
+    groups: Iterable[tuple[str, str]] | Source | None = None,
     model: Model = "robust",
     method: Method = "map",
     demand_law: Law = "poisson",
     fix: Fixes | None = None,
     covariates: Sequence[str] | None = None,
     choice: Choice = "logit",
-    weights: Mapping[str, float] | None = None,
+    weights: Mapping[str, float | None] | None = None,
     hours: float = 1.0,
     close_zones: bool = False,
+    pool: bool = True,
     max_rounds: int = 60,
     seed: int = 0,
     progress: Callable[[str], None] = lambda message: None,
@@ -75,31 +87,38 @@ def validate(
 
     `groups` pairs link ids with groups, such as detector stations, that are held out whole.
     """
-    began, inputs = time.perf_counter(), files_among(network, demand, routes, counts, groups)
-    specification = specify(model, method, demand_law, fix or {})
+    began, inputs = time.perf_counter(), Inputs.among(locals())
+    files = inputs.files() + files_among(groups)
     check_choice("--hold-out", hold_out, HoldOut)
     if folds < (fewest := 2 if hold_out == "links" else 1):
         raise InputError(f"--folds must be {fewest} or more, not {folds}.")
     if groups is not None and hold_out == "days":
         raise InputError("--groups is for links. Leave it out, or use --hold-out links.")
-    search = Search(max_rounds)
+    search = Search(max_rounds, pool=pool)
     check_seed(seed)
     if out is not None:
-        check_destination(Path(out), "validate", _FILES, inputs)
-    costs = {"choice": choice, "weights": weights, "hours": hours, "close_zones": close_zones}
+        check_destination(Path(out), "validate", _FILES, files)
     with running() as notes:
-        study = load_study(network, demand, routes, **costs)
-        if isinstance(groups, str | os.PathLike):
-            groups = read_groups(Path(groups), study.network)
-        members, tables = list(groups or ()), []
-        for period in load_counts(study, counts, covariates or ()):
-            by_link = link_folds(period, study.network, members, folds, seed)
-            splits = by_link if hold_out == "links" else day_folds(period, folds)
-            label = {} if period.period is None else {"period": period.period}
-            for number, (seen, unseen) in enumerate(splits, 1):
-                progress(f"fold {number} of {folds}")
-                table = _predict_all(study, seen, unseen, specification, search)
-                tables.append(table.assign(fold=number, **label))
+        periods = load_periods(inputs)
+        specification = specify(model, method, demand_law, fix or {}, periods)
+        roads, given = periods[0].study.network, [period.counts for period in periods]
+        if isinstance(groups, str | os.PathLike | pd.DataFrame):
+            groups = read_groups(groups, roads)
+        by_link = link_folds(given, roads, groups or (), folds, seed)
+        starts, tables = [first_routes(period.study) for period in periods], []
+        for fold, splits in enumerate(
+            by_link if hold_out == "links" else day_folds(given, folds), 1
+        ):
+            progress(f"fold {fold} of {folds}")
+            seen = [
+                replace(one, counts=split.seen) for one, split in zip(periods, splits, strict=True)
+            ]
+            fits = calibrate_periods(seen, specification, search)
+            tables += [
+                _predict_all(one, start, split.unseen, search).assign(fold=fold, **_label(one))
+                for one, start, split in zip(fits, starts, splits, strict=True)
+                if split.unseen is not None
+            ]
         held_out = pd.concat(tables, ignore_index=True)
         for name in held_out["method"][~held_out["converged"]].unique():
             warn(f"The method '{name}' did not converge in every fold; see held_out.csv.")
@@ -108,39 +127,41 @@ def validate(
     scores = pd.DataFrame([{"method": name} | _score(rows, hours) for name, rows in by_method])
     options = {"folds": folds, "hold_out": hold_out, "model": model, "method": method}
     options |= {"demand_law": demand_law, "fix": dict(fix or {}), "max_rounds": max_rounds}
-    options |= {"covariates": list(covariates or ())} | costs
+    options |= {"pool": pool} | inputs.options()
     figures = {"converged": bool(scores["converged"].all())}
-    summary = summarise(figures, notes, options, inputs, seed, began)
+    summary = summarise(figures, notes, options, files, seed, began)
     if out is not None:
-        files = dict(zip(_FILES, (scores, held_out, summary), strict=True))
-        write_results(Path(out), "validate", files, inputs)
+        results = dict(zip(_FILES, (scores, held_out, summary), strict=True))
+        write_results(Path(out), "validate", results, files)
     return Validation(scores, held_out, summary)
 
 
-def _predict_all(
-    study: Study, seen: Counts, unseen: Counts, specification: Specification, search: Search
-) -> pd.DataFrame:
+def _label(fit: Calibration) -> dict[str, str]:
+    return {} if fit.counts.period is None else {"period": fit.counts.period}
+
+
+def _predict_all(fit: Calibration, start: Start, unseen: Counts, search: Search) -> pd.DataFrame:
     """The rivals are lent the fit's theta, and GLS its cell spread only if the user fixed that."""
-    fit = calibrate(study, seen, specification, search)
-    lent = {"theta": fit.theta()} | {
-        name: value for name, value in specification.fixed.items() if name == "cell_sd"
-    }
-    bare = replace(seen, covariates={})
-    gls = calibrate(study, bare, specify("plain", "gls", "poisson", lent), search)
-    start = first_routes(study)
-    prior = load_network(study, start, study.cost, fit.theta(), search.report)
-    certain = np.zeros(len(study.network.link_ids))
+    study, fixed = fit.period.study, fit.solution.specification.fixed
+    lent = {"theta": fit.theta} | {name: fixed[name] for name in fixed.keys() & {"cell_sd"}}
+    bare = [Period(study, replace(fit.counts, covariates={}))]
+    (gls,) = calibrate(bare, specify("plain", "gls", "poisson", lent, bare), search)
+    prior = load_network(study, start, study.cost, fit.theta, search.report)
     methods = {
-        "fit": (fit.estimate.flow, _prediction_variance(fit), fit.converged),
-        "prior": (np.asarray(prior.state.flow), certain, prior.converged),
-        "gls": (gls.estimate.flow, _prediction_variance(gls), gls.converged),
+        "fit": (fit.flow, _prediction_variance(fit), fit.solution.converged),
+        "prior": (np.asarray(prior.state.flow), 0 * fit.flow, prior.converged),
+        "gls": (gls.flow, _prediction_variance(gls), gls.solution.converged),
     }
+    level = 1.0
+    if fit.screening is not None:
+        factors = day_factors(fit.screening.effects, fit.counts, unseen)
+        level = np.nanmean(factors[:, None] + 0 * unseen.values, axis=0)
     links, number = unseen.links, np.isfinite(unseen.values).sum(axis=0)
     count = np.nanmean(unseen.values, axis=0)
     tables = []
     for name, (flow, variance, converged) in methods.items():
-        flow = flow[links]
-        daily = _daily_variance(fit.spreads() if name == "fit" else {}, flow)
+        flow = flow[links] * (level if name == "fit" else 1)
+        daily = _daily_variance(fit.solution.spreads() if name == "fit" else {}, flow)
         reach = Z * np.sqrt(variance[links] + daily / number)
         columns = {"method": name, "link_id": study.network.link_ids[links], "count": count}
         columns |= {"flow": flow, "lower": np.maximum(flow - reach, 0), "upper": flow + reach}
@@ -150,10 +171,12 @@ def _predict_all(
 
 def _prediction_variance(fit: Calibration) -> Float[np.ndarray, " link"]:
     """The flow's variance and its lasting error's, as the normal with the same 95% interval."""
-    spreads, flow = fit.spreads(), fit.estimate.flow
+    spreads, flow = fit.solution.spreads(), fit.flow
     floor = spreads.get("link_error_floor", 0) * fit.mean_counts().mean()
     lasting = (spreads.get("link_error_sd", 0) * flow) ** 2 + floor**2
-    return fit.estimate.variances.flow + lasting * (stdtrit(TAIL_DEGREES, 0.975) / Z) ** 2
+    passing = (spreads.get("period_link_error_sd", 0) * flow) ** 2
+    of_flow = fit.of_links(fit.solution.estimate.variances.flow)
+    return of_flow + passing + lasting * (stdtrit(TAIL_DEGREES, 0.975) / Z) ** 2
 
 
 def _daily_variance(
@@ -164,7 +187,7 @@ def _daily_variance(
     def total(*names: str) -> float:
         return sum(spreads.get(name, 0) ** 2 for name in names)
 
-    relative = total("count_sd", "day_sd", "demand_sd")
+    relative = total("count_sd", "day_sd", "period_day_sd", "demand_sd")
     return (1 + total("count_noise", "demand_noise")) * flow + relative * flow**2
 
 

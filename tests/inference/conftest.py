@@ -1,18 +1,22 @@
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from jax.flatten_util import ravel_pytree
 
 from jaxdta import Counts, Demand, Routes
 from jaxdta.inference.linearised import linearise
 from jaxdta.inference.posterior import posterior
-from jaxdta.inference.problem import Effects
 from jaxdta.inference.rounds import first_spreads, on_device, settle
+from jaxdta.workflows.inputs import Inputs, load_periods
 from jaxdta.workflows.problem_setup import build_problem
-from jaxdta.workflows.specification import Specification
-from jaxdta.workflows.study import load_study
+from jaxdta.workflows.routing import first_routes
+from jaxdta.workflows.specification import specify
+from jaxdta.workflows.stack import Stack
+from jaxdta.workflows.unknowns import unknowns
 from tests import builders
 
 
@@ -21,7 +25,7 @@ class Point(NamedTuple):
 
     problem: object
     assumptions: object
-    effects: Effects
+    effects: dict
     state: object
     jacobian: object
     linear: object
@@ -31,8 +35,10 @@ class Point(NamedTuple):
     def moved(self, vector):
         """Effects from a vector, the cost effects shrinking with theta as they do in a fit."""
         effects = ravel_pytree(self.effects)[1](vector)
-        shrink = jax.numpy.exp(-self.jacobian.elasticity * (effects.theta - self.effects.theta))
-        return effects._replace(cost=effects.cost * shrink)
+        shrink = jax.numpy.exp(
+            -self.jacobian.pull.elasticity * (effects["theta"] - self.effects["theta"])
+        )
+        return effects | {k: effects[k] * shrink for k in effects.keys() & {"cost", "period_cost"}}
 
     def dense_jacobian(self, of_state):
         """Differentiate through the equilibrium solver, one effect at a time."""
@@ -43,43 +49,92 @@ class Point(NamedTuple):
 
         return np.asarray(jax.jit(jax.jacfwd(function))(ravel_pytree(self.effects)[0]))
 
+    def dense_rows(self):
+        """The Jacobian of the counted flows and of all that the other sources read."""
+        problem, behaviour = self.problem, self.problem.behaviour
+        here = problem.indices, behaviour, self.effects, self.state.flow
+
+        def rows(effects, state):
+            read = effects, state.flow, behaviour.theta(effects) * state.cost
+            others = [source.readings(*here).predict(*read) for source in problem.sources]
+            return jax.numpy.concatenate([state.flow[problem.counted], *others])
+
+        return self.dense_jacobian(rows)
+
     def diagonal(self, variances):
-        spread = self.problem.pairs.spread_out(variances, len(self.state.flow))
+        spread = {
+            kind: np.full(effect.shape, variances[kind]) for kind, effect in self.effects.items()
+        }
         return np.asarray(ravel_pytree(spread)[0])
 
 
-def make_point(days, robust, law):
+def other_evidence(case, flow, periods):
+    """A little of every kind, in every period."""
+    ids, route = case.network.link_ids, case.routes.incidence[[0]].indices
+    tables = {
+        "times": {
+            "link_id": ids[[0, 3, 4]],
+            "travel_time": 1.3 * case.network.free_flow_time[[0, 3, 4]],
+        },
+        "route_sample": {"route_id": ["0", "1", "2"], "count": [9, 4, 2]},
+        "turns": {"from_link": ids[route[:1]], "to_link": ids[route[1:2]], "count": [40]},
+        "screenlines": {"screenline": ["s"], "links": " ".join(ids[:3]), "count": flow[:3].sum()},
+        "zone_totals": {"zone": ["a", "w"], "production": [90, None], "attraction": [None, 80]},
+    }
+    return {
+        name: pd.concat([pd.DataFrame(columns).assign(period=period) for period in periods])
+        for name, columns in tables.items()
+    } | {
+        "survey": pd.DataFrame(
+            {"origin": list("aabc"), "destination": list("wxyz"), "count": [3, 1, 0, 2]}
+        ),
+        "weights": {"toll": None},
+    }
+
+
+def make_point(days, model, law, periods=(None,), evidence=False):
     case, random = builders.town(), np.random.default_rng(1)
     origin, destination = np.array(list("aabbccd")), np.array(list("wxwyxzz"))
     incidence, pair = case.routes.incidence, case.routes.pair
     ids = np.arange(len(pair)).astype(str)
     routes = Routes(ids, origin[pair], destination[pair], incidence.indptr, incidence.indices)
     demand = Demand(origin, destination, case.demand)
-    options = {"choice": "logit", "weights": None, "hours": 1.0, "close_zones": False}
-    study = load_study(case.network, demand, routes, **options)
     links = np.array([0, 3, 5, 7, 8, 12])
     flow = builders.dense_equilibrium(case, 0.8)
-    counts = Counts(links, random.poisson(1.1 * flow[links], (days, 6)), np.arange(days))
-    specification = Specification(robust, law=law)
-    problem, _ = build_problem(study, counts, specification, study.routing.usable, 6.0)
-    assumptions = specification.assumptions(counts)
-    wobble = [random.normal(0, 0.1, size) for size in (4, 4, 7, len(flow))]
-    effects = Effects(*on_device(0.05, *wobble, 1.8, -3.0, -0.05))
-    if not robust:
-        effects = effects._replace(cost=0 * effects.cost)
-    state = settle(problem, effects, jax.device_put(flow))
+    counts = [
+        Counts(links, random.poisson(1.1 * flow[links], (days, 6)), np.arange(days), None, period)
+        for period in periods
+    ]
+    network = replace(case.network, attributes={"toll": np.arange(len(flow)) % 3})
+    other = other_evidence(case, flow, periods) if evidence else {}
+    stack = Stack(load_periods(Inputs(counts, network, demand, routes, **other)))
+    specification = specify(model, "map", law, {}, stack.periods)
+    starts = [first_routes(period.study) for period in stack.periods]
+    free = unknowns(stack, specification, starts, days > 1)
+    problem, _ = build_problem(stack, counts, specification, free, [one.routes for one in starts])
+    effects = {
+        kind: at + random.normal(0, 0.1, at.shape) for kind, at in sorted(free.first.items())
+    }
+    if model == "plain":
+        effects["cost"] *= 0
+    assumptions, state = (
+        free.assumptions,
+        settle(problem, effects, jax.device_put(stack.links(flow))),
+    )
     jacobian, linear = linearise(problem, assumptions, effects, state, *on_device(1.0, 1.0))
-    parts = effects, state, jacobian, linear, first_spreads(assumptions, len(problem.counted))
+    parts = effects, state, jacobian, linear, first_spreads(assumptions, problem.n_rows)
     return Point(problem, assumptions, *parts, posterior(problem, assumptions, *parts))
 
 
-@pytest.fixture(scope="session")
-def lone():
-    """The robust model with one count a link."""
-    return make_point(1, True, "poisson")
+@pytest.fixture(scope="session", params=["counts", "everything"])
+def lone(request):
+    """The robust model with one count a link; then with two periods and all other evidence too."""
+    if request.param == "counts":
+        return make_point(1, "robust", "poisson")
+    return make_point(1, "robust", "poisson", ("am", "pm"), evidence=True)
 
 
 @pytest.fixture(scope="session")
 def repeated():
     """The plain model with negative binomial demand and many days."""
-    return make_point(40, False, "negative-binomial")
+    return make_point(40, "plain", "negative-binomial")

@@ -8,7 +8,6 @@ from scipy import linalg, stats
 
 from jaxdta.inference.insight import insight
 from jaxdta.inference.laplace import laplace, link_space
-from jaxdta.inference.priors import SPREADS
 from jaxdta.inference.rounds import on_device
 from jaxdta.inference.sensitivity import total_covariance
 from jaxdta.inference.spreads import learn_spreads
@@ -16,6 +15,11 @@ from jaxdta.inference.spreads import learn_spreads
 
 def flows(_, state):
     return state.flow
+
+
+def surprise(point):
+    """How far each row is from what the prior means predict."""
+    return np.append(point.problem.days.average - point.linear.centre, point.linear.surprise)
 
 
 def dense_posterior(variances, information):
@@ -42,15 +46,15 @@ def assert_laplace(point, information, jacobian, rtol):
     found = at_mode(point, laplace)
     np.testing.assert_allclose(found.total, np.diag(totals @ covariance @ totals.T), rtol)
     np.testing.assert_allclose(found.flow, np.diag(jacobian @ covariance @ jacobian.T), rtol, 1e-9)
-    of_effects = unravel(np.diag(covariance))
-    for name in ("scale", "theta", "dispersion", "exponent"):
-        np.testing.assert_allclose(getattr(found, name), getattr(of_effects, name), rtol, 1e-12)
+    for name, rows in jax.jacfwd(lambda v: point.problem.parameters(unravel(v)))(vector).items():
+        expected = np.sum(rows @ covariance * rows, axis=-1)
+        np.testing.assert_allclose(found.parameters[name], expected, rtol, 1e-12)
 
 
 def test_sensitivities_match_differentiating_the_equilibrium(lone):
-    dense = lone.dense_jacobian(flows)[np.asarray(lone.problem.counted)]
+    dense = lone.dense_rows()
     vector, unravel = ravel_pytree(lone.effects)
-    assert 0 < lone.jacobian.elasticity < 1
+    assert 0 < lone.jacobian.pull.elasticity < 1
     np.testing.assert_allclose(lone.jacobian.forward(unravel(vector)), dense @ vector, 1e-7)
     weight = np.linspace(-1, 2, len(dense))
     backward = ravel_pytree(lone.jacobian.backward(weight))[0]
@@ -60,12 +64,13 @@ def test_sensitivities_match_differentiating_the_equilibrium(lone):
         total_covariance(lone.linear.by_effect, variances),
         dense * lone.diagonal(variances) @ dense.T,
         1e-7,
+        1e-10,  # Entries that nearly cancel, in a matrix of up to 1e4.
     )
 
 
 def test_metric_and_intervals_match_the_dense_posterior(lone):
     jacobian = lone.dense_jacobian(flows)
-    counted = jacobian[np.asarray(lone.problem.counted)]
+    counted = lone.dense_rows()
     information = counted.T @ linalg.solve(lone.posterior.noise.of_mean, counted)
     vector, unravel = ravel_pytree(lone.effects)
     expected = dense_posterior(lone.diagonal(lone.posterior.prior_variances), information) @ vector
@@ -95,17 +100,18 @@ def test_learned_spreads_maximise_the_dense_marginal_posterior(lone):
         spreads = learn_spreads(
             linear, lone.problem.days, lone.assumptions, spreads, *on_device(3.0, 20)
         )
-    dense = lone.dense_jacobian(flows)[np.asarray(lone.problem.counted)]
+    dense = lone.dense_rows()
 
     def log_posterior(log):
         variances = lone.assumptions.variances(dict(zip(names, log, strict=True)))
         effects = dense * lone.diagonal(lone.assumptions.effect_variances(variances)) @ dense.T
-        lasting = np.diag(linear.lasting_variance(variances) / spreads.trust)
-        covariance = effects + lasting + linear.of_flow + linear.noise(variances)
-        priors = (stats.norm(np.log(SPREADS[n].median), SPREADS[n].log_sd) for n in names)
-        prior = sum(law.logpdf(value) for law, value in zip(priors, log, strict=True))
-        counts = lone.problem.days.average
-        return prior + stats.multivariate_normal(linear.centre, covariance).logpdf(counts)
+        noise = linalg.block_diag(
+            linear.of_flow + linear.noise(variances), np.diag(linear.of_sources)
+        )
+        covariance = effects + linear.errors(variances, spreads.trust) + noise
+        median, sd, _ = np.transpose([lone.assumptions.spread_priors[name] for name in names])
+        prior = stats.norm(np.log(median), sd).logpdf(log).sum()
+        return prior + stats.multivariate_normal(cov=covariance).logpdf(surprise(lone))
 
     best = np.array([spreads.log[name] for name in names])
     for step in 0.05 * np.eye(len(names)):
@@ -114,25 +120,28 @@ def test_learned_spreads_maximise_the_dense_marginal_posterior(lone):
 
 def test_a_held_noise_gives_the_density_of_the_counts(lone):
     noise, flow = lone.posterior.noise, lone.state.flow[lone.problem.counted]
-    expected = stats.multivariate_normal(flow, noise.of_mean).logpdf(lone.problem.days.average)
+    covariance = noise.of_mean[: len(flow), : len(flow)]
+    expected = stats.multivariate_normal(flow, covariance).logpdf(lone.problem.days.average)
     found = eqx.filter_jit(noise.log_likelihood)(lone.problem, lone.effects, lone.state)
     np.testing.assert_allclose(found, expected, 1e-10)
 
 
 def test_left_out_predictions_and_next_links_match_dense_conditioning(lone):
-    jacobian, counted = lone.dense_jacobian(flows), np.asarray(lone.problem.counted)
-    prior = jacobian * lone.diagonal(lone.posterior.expected_variances) @ jacobian.T
-    of_counts = prior[np.ix_(counted, counted)] + lone.posterior.noise.of_mean
+    roads, counted = lone.problem.n_roads, np.asarray(lone.problem.counted)
+    jacobian, rows = lone.dense_jacobian(flows)[:roads], lone.dense_rows()
+    variances = lone.diagonal(lone.posterior.expected_variances)
+    of_counts = rows * variances @ rows.T + lone.posterior.noise.of_mean
     found = at_mode(lone, insight, lone.state.flow)
 
-    residual = np.asarray(lone.posterior.noise.mean - lone.linear.centre)
+    residual = surprise(lone)
     for link in range(len(counted)):
-        rest = np.arange(len(counted)) != link
+        rest = np.arange(len(rows)) != link
         shift = of_counts[link, rest] @ linalg.solve(of_counts[np.ix_(rest, rest)], residual[rest])
         np.testing.assert_allclose(found.left_out[link], lone.linear.centre[link] + shift, 1e-6)
 
-    covariance = prior - prior[:, counted] @ linalg.solve(of_counts, prior[counted])
-    flow, whole = np.asarray(lone.state.flow), np.trace(covariance)
+    crossed = rows * variances @ jacobian.T
+    covariance = jacobian * variances @ jacobian.T - crossed.T @ linalg.solve(of_counts, crossed)
+    flow, whole = np.asarray(lone.state.flow)[:roads], np.trace(covariance)
     taken = list(counted)
     for link, gain in zip(found.next_links[:4].tolist(), found.next_gains, strict=False):
         total = np.diag(covariance) + 1 + flow + (0.05 * flow) ** 2
@@ -141,3 +150,16 @@ def test_left_out_predictions_and_next_links_match_dense_conditioning(lone):
         np.testing.assert_allclose([gain, gains[link]], gains.max(), 1e-6)
         covariance = covariance - np.outer(covariance[link], covariance[link]) / total[link]
         taken.append(link)
+
+
+def test_the_rows_of_every_source_give_the_slope_of_its_likelihood(lone):
+    noise, n_counted = lone.posterior.noise, len(lone.problem.counted)
+    here = lone.problem.indices, lone.problem.behaviour, lone.effects, lone.state.flow
+    residual = np.concatenate(
+        [noise.mean - lone.state.flow[lone.problem.counted]]
+        + [source.readings(*here).residual for source in lone.problem.sources]
+    )
+    assert len(residual) > n_counted or not lone.problem.sources
+    slope = lone.dense_jacobian(lambda *at: lone.posterior.misfit(lone.problem, *at))
+    expected = -linalg.solve(noise.of_mean, residual) @ lone.dense_rows()
+    np.testing.assert_allclose(slope, expected, 1e-6, 1e-7)

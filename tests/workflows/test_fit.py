@@ -161,7 +161,7 @@ def test_planning_cases_beat_the_published_peer_errors(data, name, links, matrix
         network=source / f"{name}_net.tntp", demand=case / "demand.csv", counts=case / "counts.csv"
     )
     trips = jaxdta.read_demand(source / f"{name}_trips.tntp")
-    od = result.od.merge(pd.DataFrame(dataclasses.asdict(trips)))
+    od = result.od.merge(pd.DataFrame(vars(trips)).drop(columns="file"))
     hidden = pd.read_csv(case / "uncounted_flows.csv", dtype={"link_id": str})
     flows = hidden.merge(result.links, on="link_id", suffixes=("_true", ""))
 

@@ -14,21 +14,23 @@ COUNTS = Counts(range(7), np.ones((12, 7)), range(1, 13))
 
 def test_each_link_is_held_out_once_and_with_its_group():
     groups = [("a", "1"), ("b", "1"), ("b", "2"), ("c", "2"), ("h", "2")]
-    splits = list(link_folds(COUNTS, LINKS, groups, 3, seed=0))
+    splits = [split for (split,) in link_folds([COUNTS], LINKS, groups, 3, seed=0)]
     held = [unseen.links.tolist() for _, unseen in splits]
     assert sorted(link for fold in held for link in fold) == list(range(7))
     assert [0, 1, 2] in held
     for seen, unseen in splits:
         assert sorted([*seen.links, *unseen.links]) == list(range(7))
     with pytest.raises(InputError, match="5 groups, too few for 6 folds"):
-        list(link_folds(COUNTS, LINKS, groups, 6, seed=0))
+        list(link_folds([COUNTS], LINKS, groups, 6, seed=0))
 
 
 def test_later_days_are_scored_by_all_the_earlier_ones():
-    days = [[part.days.astype(int).tolist() for part in split] for split in day_folds(COUNTS, 2)]
+    days = [
+        [part.days.astype(int).tolist() for part in split] for (split,) in day_folds([COUNTS], 2)
+    ]
     assert days == [[[1, 2, 3, 4], [5, 6, 7, 8]], [list(range(1, 9)), [9, 10, 11, 12]]]
     with pytest.raises(InputError, match="need 13 days"):
-        list(day_folds(COUNTS, 12))
+        list(day_folds([COUNTS], 12))
 
 
 def test_the_fit_predicts_unseen_links_better_than_a_poor_prior(town, tmp_path):

@@ -1,0 +1,51 @@
+"""How the effects turn the prior matrix into demand."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxdta.inference.terms import Effects, Term, sum_terms
+
+# The kinds of effect with one value a pair, which are too many for a dense matrix.
+CELLS = ("cell", "period_cell")
+# A linear demand bends away from zero over about a thirtieth of its prior.
+_SHARPNESS = 30.0
+
+
+class Pairs(eqx.Module):
+    """log demand = log prior + the sum of the terms.
+
+    If `linear`, as in least squares, the sum is a relative change and not a change in the log.
+    """
+
+    prior: Float[Array, " pair"]
+    terms: dict[str, Term]
+    linear: bool = eqx.field(static=True, default=False)
+
+    @property
+    def own_cell(self) -> str:
+        """The kind of effect of which each pair has one to itself."""
+        return "period_cell" if "period_cell" in self.terms else "cell"
+
+    def total(self, effects: Effects) -> Float[Array, " pair"]:
+        """The sum of the effects on each pair."""
+        return sum_terms(self.terms, effects)
+
+    def total_variance(self, variances: Effects) -> Float[Array, " pair"]:
+        """The variance of that sum, given one variance for each kind of effect."""
+        parts = (term.weighted(term.weighted(variances[kind])) for kind, term in self.terms.items())
+        return sum(parts, 0 * self.prior)
+
+    def demand(self, effects: Effects) -> Float[Array, " pair"]:
+        return self._demand(self.total(effects))
+
+    def slope(self, effects: Effects) -> Float[Array, " pair"]:
+        """The derivative of each pair's demand by its total effect."""
+        total = self.total(effects)
+        return jax.jvp(self._demand, (total,), (jnp.ones_like(total),))[1]
+
+    def _demand(self, total: Float[Array, " pair"]) -> Float[Array, " pair"]:
+        if self.linear:
+            return self.prior * jax.nn.softplus(_SHARPNESS * (1 + total)) / _SHARPNESS
+        return self.prior * jnp.exp(total)
