@@ -15,6 +15,12 @@ from .network.dependence import independent_counts
 from .network.paths import cheaper_routes, road_graph, shortest_routes
 from .network.route_set import RouteSet
 from .network.values import Counts, Demand, Network, Routes
+from .report.count_plots import plot_counts, plot_geh, plot_outliers, plot_validation
+from .report.drawing import Plot
+from .report.estimate_plots import plot_forecast, plot_parameters, plot_sampler
+from .report.maps import plot_map
+from .report.matrix_plots import plot_trip_lengths, plot_zones
+from .report.page import report_page
 from .workflows.assign import Assignment, assign
 from .workflows.fit import Fit, fit
 from .workflows.simulate import Simulation, simulate
@@ -40,6 +46,7 @@ __all__ = [
     "NegativeBinomial",
     "Network",
     "PathSizeLogit",
+    "Plot",
     "Poisson",
     "RouteIndex",
     "RouteSet",
@@ -58,10 +65,21 @@ __all__ = [
     "index_routes",
     "link_moments",
     "metric_lbfgs",
+    "plot_counts",
+    "plot_forecast",
+    "plot_geh",
+    "plot_map",
+    "plot_outliers",
+    "plot_parameters",
+    "plot_sampler",
+    "plot_trip_lengths",
+    "plot_validation",
+    "plot_zones",
     "read_counts",
     "read_demand",
     "read_network",
     "read_routes",
+    "report_page",
     "road_graph",
     "route_sample_log_likelihood",
     "sample_counts",
