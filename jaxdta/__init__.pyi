@@ -2,10 +2,13 @@ from .errors import InputError, InputWarning
 from .inference.optimiser import metric_lbfgs
 from .io import read_counts, read_demand, read_network, read_routes
 from .likelihood.days import Days, arrange_days
+from .likelihood.exact import arrange_exact, exact_log_likelihood
 from .likelihood.gaussian import gaussian_log_likelihood
 from .likelihood.other_sources import route_sample_log_likelihood, survey_log_likelihood
+from .likelihood.saddlepoint import arrange_saddlepoint, saddlepoint_log_likelihood
 from .model.choice import Logit, PathSizeLogit
 from .model.costs import BPR, GeneralisedCost, LinkCost, bpr
+from .model.count_error import CountError
 from .model.demand_laws import DemandLaw, Fixed, NegativeBinomial, Poisson
 from .model.equilibrium import Equilibrium, equilibrium
 from .model.moments import LinkIndex, index_links, link_moments
@@ -21,14 +24,18 @@ from .report.estimate_plots import plot_forecast, plot_parameters, plot_sampler
 from .report.maps import plot_map
 from .report.matrix_plots import plot_trip_lengths, plot_zones
 from .report.page import report_page
+from .sampling.flows import FlowSampler, flow_sampler
+from .sampling.kernel import FlowKernel
 from .workflows.assign import Assignment, assign
 from .workflows.fit import Fit, fit
+from .workflows.sample_flows import SampledFlows, sample_flows
 from .workflows.simulate import Simulation, simulate
 from .workflows.validate import Validation, validate
 
 __all__ = [
     "BPR",
     "Assignment",
+    "CountError",
     "Counts",
     "DailyNoise",
     "Days",
@@ -37,6 +44,8 @@ __all__ = [
     "Equilibrium",
     "Fit",
     "Fixed",
+    "FlowKernel",
+    "FlowSampler",
     "GeneralisedCost",
     "InputError",
     "InputWarning",
@@ -51,14 +60,19 @@ __all__ = [
     "RouteIndex",
     "RouteSet",
     "Routes",
+    "SampledFlows",
     "Simulation",
     "Validation",
     "arrange_days",
+    "arrange_exact",
+    "arrange_saddlepoint",
     "assign",
     "bpr",
     "cheaper_routes",
     "equilibrium",
+    "exact_log_likelihood",
     "fit",
+    "flow_sampler",
     "gaussian_log_likelihood",
     "independent_counts",
     "index_links",
@@ -82,7 +96,9 @@ __all__ = [
     "report_page",
     "road_graph",
     "route_sample_log_likelihood",
+    "saddlepoint_log_likelihood",
     "sample_counts",
+    "sample_flows",
     "sample_route_flows",
     "shortest_routes",
     "simulate",

@@ -9,6 +9,7 @@ import jaxdta
 from jaxdta.cli.console import (
     describe_assignment,
     describe_fit,
+    describe_flows,
     describe_simulation,
     describe_validation,
     run,
@@ -68,6 +69,8 @@ Covariate = Annotated[
 ]
 Pool = Annotated[bool, typer.Option(help="Let the periods learn from one another.")]
 MaxRounds = Annotated[int, typer.Option(help="Give up after this many rounds.")]
+Chains = Annotated[int, typer.Option(help="How many Markov chains to run.")]
+Draws = Annotated[int, typer.Option(help="How many draws to keep from each chain.")]
 Seed = Annotated[int, typer.Option(help="Seed for all that is random.")]
 
 
@@ -179,3 +182,27 @@ def simulate(
 ) -> None:
     """Draw days of counts from the model."""
     run(lambda: jaxdta.simulate, describe_simulation, locals())
+
+
+@app.command()
+def sample_flows(
+    *,
+    routes: Annotated[Path, typer.Option(help="Routes as CSV.")],
+    demand: DemandFile,
+    counts: CountsFile,
+    out: Out,
+    network: NetworkFile = None,
+    chains: Chains = 8,
+    draws: Draws = 1000,
+    demand_law: LawOption = "poisson",
+    fix: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Set theta, dispersion, missed or spurious."),
+    ] = None,
+    choice: ChoiceOption = "logit",
+    weight: Weight = None,
+    hours: Hours = 1.0,
+    seed: Seed = 0,
+) -> None:
+    """Draw the whole route flows that could have produced the counts."""
+    run(lambda: jaxdta.sample_flows, describe_flows, locals())

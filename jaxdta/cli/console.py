@@ -15,7 +15,7 @@ import typer
 from jaxdta.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxdta import Assignment, Fit, Simulation, Validation
+    from jaxdta import Assignment, Fit, SampledFlows, Simulation, Validation
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
 # A run that ends sooner than this shows no progress.
@@ -123,3 +123,17 @@ def describe_simulation(result: Simulation) -> Iterator[str]:
     values = ", ".join(f"{name} {value:.3g}" for name, value in summary["parameters"].items())
     yield f"{_outcome(summary)}: {len(result.counts):,} counts, with {values}"
     yield from _intrazonal(summary)
+
+
+def describe_flows(result: SampledFlows) -> Iterator[str]:
+    summary = result.summary
+    yield f"{_outcome(summary)}: {summary['routes']:,} routes on {summary['days']:,} days"
+    yield from _chains(summary)
+
+
+def _chains(summary: dict[str, Any]) -> Iterator[str]:
+    if run := summary.get("sampler"):
+        yield (
+            f"{run['chains']:,} chains of {run['draws']:,} draws: at worst {run['min_ess']:,.0f} "
+            f"effective draws, and R-hat {run['max_rhat']:.3f}"
+        )
