@@ -18,7 +18,7 @@ from jaxdta.io.counted_links import (
     warn_if_two_way,
 )
 from jaxdta.io.dates import parse_days
-from jaxdta.io.faults import row_error
+from jaxdta.io.faults import faulty_rows, row_error
 from jaxdta.io.layout import MOST_CELLS
 from jaxdta.io.missing import warn_if_coded
 from jaxdta.io.sources import Source, read_table
@@ -46,6 +46,22 @@ def read_counts(path: Source, network: Network, covariates: Sequence[str] = ()) 
 def read_times(path: Source, network: Network) -> list[Counts]:
     """Read links' travel times, which are laid out like counts."""
     return _read(path, network, "travel_time", ())
+
+
+def links_named_in(path: Source) -> Network:
+    """A stand-in for a network, with just the links that a file of counts names."""
+    table = read_table(path, WHERE + _WHEN + _MEASUREMENT, ("count",), _OTHER_NAMES)
+    ends = None, None
+    if "link_id" in table and not _is_measurement(table):
+        ids = [name for name in pd.unique(table["link_id"]) if name]
+    elif "from_node" in table and "to_node" in table:
+        pairs = zip(table["from_node"], table["to_node"], strict=True)
+        ends = np.array([*dict.fromkeys(pair for pair in pairs if all(pair))]).reshape(-1, 2).T
+        ids = [f"{start} to {end}" for start, end in ends.T]
+    else:
+        ids = [*dict.fromkeys(title for title in table.header if title)]
+    zeros = np.zeros(len(ids))
+    return Network(np.array(ids), ends[0], ends[1], zeros, zeros + np.inf, zeros, zeros)
 
 
 def _read(path: Source, network: Network, quantity: str, covariates: Sequence[str]) -> list[Counts]:
@@ -138,6 +154,8 @@ def _wide(table: Table, network: Network, quantity: str, covariates: Sequence[st
         )
     table = table.without_remarks({*known, *_WHEN, *covariates, ""})
     columns = [at for at, name in enumerate(table.names) if name not in (*_WHEN, *covariates)]
+    if faulty_rows(table.path, np.array(table.header_line)):
+        columns = [at for at in columns if table.header[at] in known]
     ids = np.array(table.header, dtype=object)[columns]
     with table.located(np.full(len(ids), table.header_line)):
         refuse(ids == "", "a column has no name. Name it date, or by its link's id.")

@@ -15,7 +15,7 @@ from jaxdta.io.table import Table
 from jaxdta.io.text import read_text
 from jaxdta.io.workbooks import read_sheet
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source = str | os.PathLike | pd.DataFrame
 
 _KINDS = {
     **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),

@@ -1,3 +1,6 @@
+import os
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,9 +8,20 @@ from hypothesis import strategies as st
 
 from jaxdta.errors import InputError, InputWarning
 from jaxdta.io import read_demand, read_network, tntp
+from jaxdta.io.faults import gather
 
 NODES = st.integers(0, 10**25)
 AMOUNTS = st.floats(1e-9, 1e9)
+PIECES = st.text(max_size=3) | st.sampled_from(
+    [*"\n\t ;:~<>-.,0²", "Origin", "nan", "inf", "1e999", "9" * 5000, "<END OF METADATA>"]
+)
+FUZZ_EXAMPLES = int(os.environ.get("JAXDTA_FUZZ_EXAMPLES", 100))
+NETWORK = """<NUMBER OF ZONES> 1
+<FIRST THRU NODE> 2
+~ from to capacity length time b power toll
+1 2 9 1 1 0.15 4 0;
+2 3 9 1 1 0.15 4 0;
+"""
 QUICK = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 
 
@@ -37,6 +51,40 @@ def test_written_trips_read_back_exactly(blocks):
     assert list(zip(demand.origin, demand.destination, demand.trips, strict=True)) == [
         (str(o), str(d), trips) for o, block in blocks.items() for d, trips in block.items()
     ]
+
+
+@QUICK
+@given(st.dictionaries(st.tuples(NODES, NODES), AMOUNTS, min_size=1, max_size=12))
+def test_exported_trips_read_back_to_twelve_digits(trips):
+    origin, destination = np.array([list(map(str, pair)) for pair in trips]).T
+    text = tntp.encode_demand(origin, destination, np.array([*trips.values()])).decode()
+    demand = tntp.parse_demand("trips", text)
+    pairs = zip(map(int, demand.origin), map(int, demand.destination), strict=True)
+    assert dict(zip(pairs, demand.trips, strict=True)) == pytest.approx(trips, rel=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("parse", "text"),
+    [
+        (tntp.parse_network, NETWORK),
+        (tntp.parse_demand, "<TOTAL OD FLOW> 3\n<END OF METADATA>\nOrigin 1\n2 : 1.0; 3 : 2;\n"),
+        (tntp.parse_nodes, "Node X Y ;\n1 0.5 2 ;\n2 3 4 ;\n"),
+    ],
+)
+@settings(QUICK, max_examples=FUZZ_EXAMPLES)
+@given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 12), PIECES), max_size=5))
+def test_fuzzing_gives_only_errors_that_name_the_file(parse, text, edits):
+    for at, size, piece in edits:
+        at %= len(text) + 1
+        text = text[:at] + piece + text[at + size :]
+    warnings.simplefilter("ignore", InputWarning)
+    try:
+        parse("fuzzed", text)
+    except InputError as error:
+        assert str(error).startswith("fuzzed")
+    assert all(
+        str(fault).startswith("fuzzed") for fault in gather(lambda: parse("fuzzed", text))[1]
+    )
 
 
 def test_nodes_below_the_first_thru_node_are_closed(file):
