@@ -12,7 +12,7 @@ import pandas as pd
 from measure import measure
 
 import jaxdta
-from jaxdta.workflows.scores import percent_error
+from jaxdta.report.scores import percent_error
 
 COUNTED_LINKS, GAPS, THETA = 600, 0.05, 0.5
 

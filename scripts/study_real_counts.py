@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import jaxdta
-from jaxdta.workflows.scores import percent_error
+from jaxdta.report.scores import percent_error
 
 PRIOR_SPREAD = 0.5
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import jaxdta
-from jaxdta.workflows.scores import percent_error
+from jaxdta.report.scores import percent_error
 
 TOWN = Path(__file__).parent.parent / "examples" / "town"
 ZONE_SPREAD, CELL_SPREAD = 0.15, 0.3

@@ -18,6 +18,7 @@ from jaxdta.model.costs import LinkCost
 from jaxdta.model.demand_laws import demand_law_named
 from jaxdta.network.route_set import incidence_matrix
 from jaxdta.network.values import Demand, Network, Routes
+from jaxdta.report.shown import Shown
 from jaxdta.workflows.dynamics_options import AnyChoice, EquilibriumKind
 from jaxdta.workflows.loading import Loaded, load_network, travellers
 from jaxdta.workflows.options import Law, check_choice, check_number, check_seed
@@ -27,7 +28,7 @@ from jaxdta.workflows.summary import summarise
 
 
 @dataclass(frozen=True, eq=False)
-class Assignment:
+class Assignment(Shown):
     """The tables that `assign` writes, and its summary."""
 
     links: pd.DataFrame

@@ -13,6 +13,9 @@ import pandas as pd
 from jaxdta.io import check_destination, write_results
 from jaxdta.io.sources import Source
 from jaxdta.network.values import Counts, Demand, Network, Routes
+from jaxdta.report.page import report_page
+from jaxdta.report.scores import percent_error
+from jaxdta.report.shown import Shown
 from jaxdta.workflows.calibrate import Search, calibrate_periods
 from jaxdta.workflows.calibration import Calibration, Solution
 from jaxdta.workflows.diagnosis import diagnose
@@ -29,16 +32,15 @@ from jaxdta.workflows.options import (
     check_seed,
 )
 from jaxdta.workflows.profiles import check_profile, profile_table
-from jaxdta.workflows.scores import percent_error
 from jaxdta.workflows.specification import specify
 from jaxdta.workflows.study import File, running, warn
 from jaxdta.workflows.summary import summarise
 
-_FILES = ["od.csv", "links.csv", "parameters.csv", "outliers.csv", "summary.json"]
+_FILES = ["od.csv", "links.csv", "parameters.csv", "outliers.csv", "summary.json", "report.html"]
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(Shown):
     """The tables that `fit` writes, and its summary."""
 
     od: pd.DataFrame
@@ -121,10 +123,12 @@ def fit(
     options |= {"fix": dict(fix or {}), "pool": pool, "max_rounds": max_rounds} | inputs.options()
     timings = {"reading": read - began, "fitting": time.perf_counter() - read}
     summary = summarise(figures, notes, options, inputs.files(), seed, began, timings)
+    result = Fit(**tables, summary=summary)
     if out is not None:
-        files = {f"{name}.csv": table for name, table in tables.items()}
-        write_results(Path(out), "fit", files | {"summary.json": summary}, inputs.files())
-    return Fit(**tables, summary=summary)
+        files = {f"{name}.csv": table for name, table in tables.items()} | {"summary.json": summary}
+        page = report_page(result, periods[0].study.network).encode()
+        write_results(Path(out), "fit", files | {"report.html": page}, inputs.files())
+    return result
 
 
 def _warn_of(fits: list[Calibration]) -> None:
@@ -147,9 +151,6 @@ def _stack(fits: list[Calibration], table: Callable[[Calibration], pd.DataFrame]
 
 def _figures(fits: list[Calibration], od: pd.DataFrame, links: pd.DataFrame) -> dict[str, Any]:
     solutions: list[Solution] = [one.solution for one in fits if one.place == 0]
-    kept = np.full((len(fits), len(fits[0].flow)), np.nan)
-    for row, one in zip(kept, fits, strict=True):
-        row[one.counts.links] = one.mean_counts()
     return {
         "converged": all(solution.converged for solution in solutions),
         "log_likelihood": sum(float(one.estimate.mode.log_likelihood) for one in solutions),
@@ -157,8 +158,8 @@ def _figures(fits: list[Calibration], od: pd.DataFrame, links: pd.DataFrame) -> 
         "trips": float(od["estimate"].sum()),
         "intrazonal_trips": sum(one.period.study.intrazonal_trips for one in fits),
         "geh_below_5": float((links["geh"].dropna() < 5).mean()),
-        "error_in_sample": percent_error(links["flow"], kept.ravel()),
-        "error_left_out": percent_error(links["left_out"], kept.ravel()),
+        "error_in_sample": percent_error(links["flow"], links["count_kept"]),
+        "error_left_out": percent_error(links["left_out"], links["count_kept"]),
         "periods": [_period_figures(one) for one in fits],
     }
 

@@ -8,8 +8,8 @@ from jaxtyping import ArrayLike, Float
 
 from jaxdta.inference.priors import DEMAND_SPREADS, SCALARS
 from jaxdta.inference.profile import Z
+from jaxdta.report.scores import geh
 from jaxdta.workflows.calibration import Calibration
-from jaxdta.workflows.scores import geh
 
 
 def od_table(fit: Calibration) -> pd.DataFrame:
@@ -52,7 +52,8 @@ def link_table(fit: Calibration, hours: float) -> pd.DataFrame:
     """Every link. `count` is the mean of its counts as given."""
     study, solution, flow = fit.period.study, fit.solution, fit.flow
     result, insight = solution.estimate, solution.estimate.insight
-    count = np.full(len(flow), np.nan)
+    count, kept = np.full((2, len(flow)), np.nan)
+    kept[fit.counts.links] = fit.mean_counts()
     count[fit.counts.links] = np.nanmean(fit.counts.values, axis=0)
     # Without a prior, leaving a count out can leave its flow with nothing to go on.
     left_out = np.nan if solution.unknowns.assumptions.flat else insight.left_out
@@ -69,6 +70,7 @@ def link_table(fit: Calibration, hours: float) -> pd.DataFrame:
             "left_out": fit.on_links(solution.problem.counted, left_out),
             "count_next": np.where(np.isnan(count), count_next, np.nan),
             "cost_factor": np.exp(fit.of_links(result.mode.cost_error)),
+            "count_kept": kept,
         }
     )
 

@@ -20,6 +20,7 @@ from jaxdta.model.count_error import CountError
 from jaxdta.model.demand_laws import demand_law_named
 from jaxdta.network.route_set import RouteSet, incidence_matrix
 from jaxdta.network.values import Counts, Demand, Network, Routes
+from jaxdta.report.shown import Shown
 from jaxdta.sampling.chains import draw_flows
 from jaxdta.sampling.diagnostics import check_size, summarise_draws, verdict
 from jaxdta.sampling.flows import flow_sampler
@@ -44,7 +45,7 @@ _REMEDY = "allow for count error with --fix missed=CHANCE --fix spurious=MEAN"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class SampledFlows:
+class SampledFlows(Shown):
     """The table that `sample-flows` writes, the draws behind it, and a summary."""
 
     flows: pd.DataFrame

@@ -28,6 +28,7 @@ from jaxdta.model.process import Process, stability_margin
 from jaxdta.model.series import Drift, sample_series
 from jaxdta.model.simulation import DailyNoise, sample_counts
 from jaxdta.network.values import Demand, Network, Routes
+from jaxdta.report.shown import Shown
 from jaxdta.workflows.assign import route_table
 from jaxdta.workflows.dynamics_options import (
     DRIFTS,
@@ -59,7 +60,7 @@ _BURN_IN_SCALES, _SHORTEST_BURN_IN, _LONGEST_BURN_IN = 5, 50, 5000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Simulation:
+class Simulation(Shown):
     """The counts, the routes that they came from, and a summary with the parameters used."""
 
     counts: pd.DataFrame

@@ -19,6 +19,8 @@ from jaxdta.io import check_destination, read_groups, write_results
 from jaxdta.io.sources import Source
 from jaxdta.network.day_effects import day_factors
 from jaxdta.network.values import Counts, Demand, Network, Routes
+from jaxdta.report.scores import geh, percent_error
+from jaxdta.report.shown import Shown
 from jaxdta.workflows.assign import load_network
 from jaxdta.workflows.calibrate import Search, calibrate, calibrate_periods
 from jaxdta.workflows.calibration import Calibration
@@ -36,7 +38,6 @@ from jaxdta.workflows.options import (
 )
 from jaxdta.workflows.periods import Period
 from jaxdta.workflows.routing import Start, first_routes
-from jaxdta.workflows.scores import geh, percent_error
 from jaxdta.workflows.specification import specify
 from jaxdta.workflows.study import File, files_among, running, warn
 from jaxdta.workflows.summary import summarise
@@ -45,7 +46,7 @@ _FILES = ["validation.csv", "held_out.csv", "summary.json"]
 
 
 @dataclass(frozen=True, eq=False)
-class Validation:
+class Validation(Shown):
     """`scores` has a row a method, and `held_out` a row for each method and held-out link."""
 
     scores: pd.DataFrame

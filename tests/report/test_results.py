@@ -1,0 +1,46 @@
+"""The page and the notebook display of real results."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+
+import jaxdta
+from tests.report.made_up import MARKUP
+
+HOLIDAY, DEAD = "2024-03-08", "A1-A2"
+
+
+@pytest.fixture(scope="module")
+def study(town):
+    """The town, with a day on which nothing was recorded and a detector that fails for two."""
+    counts = pd.read_csv(town / "counts.csv")
+    counts.loc[counts["date"] == HOLIDAY, "count"] = 0
+    counts.loc[counts.index[counts["link_id"] == DEAD][:2], "count"] = 0
+    return {"network": town / "links.csv", "demand": town / "demand.csv", "counts": counts}
+
+
+def test_a_fit_writes_its_page_and_shows_itself(study, tmp_path):
+    result = jaxdta.fit(**study, out=tmp_path)
+    html = (tmp_path / "report.html").read_text("utf-8")
+    assert html == jaxdta.report_page(result, jaxdta.read_network(study["network"]))
+    page = BeautifulSoup(html, "html.parser")
+    assert page.select_one(".verdict.good") and str(study["network"].parent) not in html
+    assert {HOLIDAY, DEAD} <= {cell.text for cell in page.select("#suspects td")}
+    assert len(page.select("#map svg")) == 3 and "schematic" not in html
+    assert len(page.select("#matrix svg")) == 2
+    assert all(row("td")[1].text for row in page.select("#parameters tbody tr"))
+    assert page.select_one(".headline").text in result._repr_html_()
+
+    clean = study["counts"].query("count > 0").groupby("link_id")["count"].mean()
+    kept = result.links.set_index("link_id")["count_kept"].dropna()
+    np.testing.assert_allclose(kept, clean[kept.index], rtol=0.03)
+
+
+def test_an_assignment_shows_its_tables_and_has_a_map():
+    network = jaxdta.Network([MARKUP], ["a"], ["b"], 1.0, np.inf, 0.15, 4)
+    result = jaxdta.assign(network=network, demand=jaxdta.Demand(["a"], ["b"], [5]), theta=1)
+    shown = BeautifulSoup(result._repr_html_(), "html.parser")
+    assert "Assignment: converged" in shown.text and MARKUP in shown.text
+    assert [caption.text for caption in shown("caption")] == [".links", ".routes"]
+    assert "flow 5" in jaxdta.plot_map(result.links, network).svg
