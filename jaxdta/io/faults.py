@@ -42,6 +42,10 @@ class RowError(InputError):
     rows: list[int]
 
 
+class NothingLeftError(InputError):
+    """Every row of a file has been left out for its faults, which is no further fault."""
+
+
 def row_error(path: str | Path, problem: str, *lines: int) -> RowError:
     """An error at one or two lines of a file."""
     fault = _fault(path, problem, *lines)
@@ -88,6 +92,8 @@ def gather(read: Callable[[], Value]) -> tuple[Value | None, list[Fault]]:
         for _ in range(_MOST_READINGS):
             try:
                 return read(), list(faults)
+            except NothingLeftError:
+                break
             except RowError as error:
                 faults |= dict.fromkeys(error.faults)
                 seen = stops[error.faults[0].file]

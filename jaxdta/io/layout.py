@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Int, Shaped
 
 from jaxdta.errors import InputError
-from jaxdta.io.faults import kept_rows, located, row_error
+from jaxdta.io.faults import NothingLeftError, kept_rows, located, row_error
 from jaxdta.io.table import Table
 from jaxdta.network.checks import refuse
 
@@ -86,7 +86,8 @@ def arrange(
     `overflow` is the remedy for a row that is longer than the header.
     """
     filled = cells != ""
-    filled[1:][~kept_rows(path, lines[1:])] = False
+    kept = kept_rows(path, lines[1:])
+    filled[1:][~kept] = False
     width = int(np.flatnonzero(filled[0]).max(initial=0)) + 1
     with located(path, lines):
         refuse(
@@ -94,6 +95,8 @@ def arrange(
         )
     rows, used = np.flatnonzero(filled[1:].any(1)) + 1, np.flatnonzero(filled.any(0))
     header_line = int(lines[0])
+    if len(rows) == 0 and not kept.all():
+        raise NothingLeftError
     if len(rows) == 0:
         raise row_error(path, "there is no data. Give a header and rows below it.", header_line)
     header = [str(title) for title in cells[0, used]]

@@ -3,18 +3,21 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from jaxdta.errors import InputError, name_some
-from jaxdta.io import tntp
+from jaxdta.io import check_destination, tntp
 from jaxdta.io.encode import encode_csv, encode_geojson, safe_names
 from jaxdta.io.layout import MOST_ZONES
 from jaxdta.io.table import rank
 from jaxdta.network.values import Demand, DemandFile, Network
 from jaxdta.workflows.file_options import Export
 from jaxdta.workflows.options import check_choice
+from jaxdta.workflows.periods import Period
+from jaxdta.workflows.study import File
 
 _FLOWS, _OMX = "flows.geojson", "estimate.omx"
 _SUFFIXES = {"tntp": "tntp", "gmns": "csv"}
@@ -47,6 +50,17 @@ class Exports:
         if self.omx_like:
             files[_OMX] = _omx(od, self.omx_like)
         return files
+
+
+def plan_fit_exports(
+    periods: Sequence[Period], asked: Collection[str] | None, out: File | None, inputs: list[Path]
+) -> Exports:
+    """Also checks that `out` can take them."""
+    study, labels = periods[0].study, [period.counts.period for period in periods]
+    exports = plan_exports(study.network, study.demand, labels, asked)
+    if out is not None:
+        check_destination(Path(out), "fit", exports.names, inputs)
+    return exports
 
 
 def plan_exports(

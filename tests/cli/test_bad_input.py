@@ -1,4 +1,6 @@
+import errno
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -108,3 +110,12 @@ def test_earlier_results_outlast_bad_input_and_other_commands(cli, refused, tmp_
 def test_out_must_be_a_folder(refused, tmp_path):
     (tmp_path / "file").touch()
     assert "not a folder" in refused("fit", out=tmp_path / "file")
+
+
+def test_a_full_disk_leaves_earlier_results_whole(cli, refused, tmp_path, monkeypatch):
+    def fill(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    assert cli("assign", out=tmp_path).status == 0
+    monkeypatch.setattr(Path, "write_bytes", fill)
+    assert "No space left" in refused("assign", theta=2, out=tmp_path)
