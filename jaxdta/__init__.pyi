@@ -1,6 +1,6 @@
 from .errors import InputError, InputWarning
 from .inference.optimiser import metric_lbfgs
-from .io import read_counts, read_demand, read_network, read_routes
+from .io import read_counts, read_demand, read_demands, read_network, read_routes
 from .likelihood.days import Days, arrange_days
 from .likelihood.exact import arrange_exact, exact_log_likelihood
 from .likelihood.gaussian import gaussian_log_likelihood
@@ -27,7 +27,9 @@ from .report.page import report_page
 from .sampling.flows import FlowSampler, flow_sampler
 from .sampling.kernel import FlowKernel
 from .workflows.assign import Assignment, assign
+from .workflows.check import Check, check
 from .workflows.fit import Fit, fit
+from .workflows.prepare_counts import PreparedCounts, prepare_counts
 from .workflows.sample_flows import SampledFlows, sample_flows
 from .workflows.simulate import Simulation, simulate
 from .workflows.validate import Validation, validate
@@ -35,6 +37,7 @@ from .workflows.validate import Validation, validate
 __all__ = [
     "BPR",
     "Assignment",
+    "Check",
     "CountError",
     "Counts",
     "DailyNoise",
@@ -57,6 +60,7 @@ __all__ = [
     "PathSizeLogit",
     "Plot",
     "Poisson",
+    "PreparedCounts",
     "RouteIndex",
     "RouteSet",
     "Routes",
@@ -69,6 +73,7 @@ __all__ = [
     "assign",
     "bpr",
     "cheaper_routes",
+    "check",
     "equilibrium",
     "exact_log_likelihood",
     "fit",
@@ -89,8 +94,10 @@ __all__ = [
     "plot_trip_lengths",
     "plot_validation",
     "plot_zones",
+    "prepare_counts",
     "read_counts",
     "read_demand",
+    "read_demands",
     "read_network",
     "read_routes",
     "report_page",

@@ -1,7 +1,7 @@
 """The commands and their options. JAX is imported only once a command runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -14,6 +14,8 @@ from jaxdta.cli.console import (
     describe_validation,
     run,
 )
+from jaxdta.cli.file_commands import describe_check, prepare_counts
+from jaxdta.workflows.file_options import Export
 from jaxdta.workflows.options import Choice, HoldOut, Law, Likelihood, Method, Model
 
 app = typer.Typer(
@@ -24,9 +26,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-NetworkFile = Annotated[Path | None, typer.Option(help="Links, as CSV or TNTP.")]
+NetworkFile = Annotated[Path | None, typer.Option(help="Links: a table, a GMNS folder or TNTP.")]
 RoutesFile = Annotated[Path | None, typer.Option(help="Routes as CSV; generated if left out.")]
-DemandFile = Annotated[Path, typer.Option(help="The trip matrix, as CSV or TNTP.")]
+DemandFile = Annotated[Path, typer.Option(help="The trip matrix: a table, OMX or TNTP.")]
 PriorFile = Annotated[
     Path | None, typer.Option(help="The prior matrix; a gravity one if left out.")
 ]
@@ -38,7 +40,7 @@ SurveyFile = Annotated[
 TurnsFile = Annotated[Path | None, typer.Option(help="Turning counts: from_link, to_link, count.")]
 ScreenlinesFile = Annotated[Path | None, typer.Option(help="Totals: screenline, links, count.")]
 ZonesFile = Annotated[Path | None, typer.Option(help="Totals: zone, production, attraction.")]
-CountsFile = Annotated[Path, typer.Option(help="Link counts as CSV, for one day or many.")]
+CountsFile = Annotated[Path, typer.Option(help="Link counts: CSV, Excel or Parquet.")]
 Out = Annotated[Path, typer.Option(help="The folder for the results.")]
 ModelOption = Annotated[Model, typer.Option(help="robust allows for errors in costs and counts.")]
 LawOption = Annotated[Law, typer.Option(help="How demand varies from day to day.")]
@@ -88,6 +90,12 @@ def fit(
     screenlines: ScreenlinesFile = None,
     zone_totals: ZonesFile = None,
     out: Out,
+    export: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="|".join(get_args(Export)), help="Also write the matrix in this form."
+        ),
+    ] = None,
     model: ModelOption = "robust",
     method: MethodOption = "map",
     likelihood: Annotated[Likelihood, typer.Option(help="The law of the counts.")] = "auto",
@@ -107,6 +115,33 @@ def fit(
 ) -> None:
     """Calibrate a prior matrix to counts, with 95% intervals."""
     run(lambda: jaxdta.fit, describe_fit, locals())
+
+
+@app.command()
+def check(
+    *,
+    network: NetworkFile = None,
+    routes: RoutesFile = None,
+    demand: PriorFile = None,
+    counts: CountsFile,
+    times: TimesFile = None,
+    route_sample: TracesFile = None,
+    survey: SurveyFile = None,
+    turns: TurnsFile = None,
+    screenlines: ScreenlinesFile = None,
+    zone_totals: ZonesFile = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for problems.csv.")] = None,
+    covariates: Covariate = None,
+    choice: ChoiceOption = "logit",
+    weight: Weight = None,
+    hours: Hours = 1.0,
+    close_zones: CloseZones = False,
+) -> None:
+    """List every problem in the inputs of a fit, without fitting."""
+    run(lambda: jaxdta.check, describe_check, locals())
+
+
+app.command()(prepare_counts)
 
 
 @app.command()

@@ -36,7 +36,8 @@ def run(
 
     try:
         options = dict(options)
-        options["weights"] = _named_values("--weight", options.pop("weight"))
+        if "weight" in options:
+            options["weights"] = _named_values("--weight", options.pop("weight"))
         if "fix" in options:
             options["fix"] = _named_values("--fix", options["fix"])
         _tune_libraries()
@@ -44,10 +45,17 @@ def run(
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT) from None
+    errors = getattr(result, "errors", [])
+    for error in errors:
+        print(f"error: {error}", file=sys.stderr)
     for warning in result.summary["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
-    print(*describe(result), f"Results are in {options['out']}", sep="\n")
-    if not result.summary["converged"]:
+    print(*describe(result), sep="\n")
+    if options["out"] is not None:
+        print(f"Results are in {options['out']}")
+    if errors:
+        raise typer.Exit(BAD_INPUT)
+    if not result.summary.get("converged", True):
         raise typer.Exit(NOT_CONVERGED)
 
 

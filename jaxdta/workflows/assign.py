@@ -20,6 +20,7 @@ from jaxdta.network.route_set import incidence_matrix
 from jaxdta.network.values import Demand, Network, Routes
 from jaxdta.report.shown import Shown
 from jaxdta.workflows.dynamics_options import AnyChoice, EquilibriumKind
+from jaxdta.workflows.exports import flow_files, flow_names
 from jaxdta.workflows.loading import Loaded, load_network, travellers
 from jaxdta.workflows.options import Law, check_choice, check_number, check_seed
 from jaxdta.workflows.routing import first_routes
@@ -73,6 +74,8 @@ def assign(
     costs = {"weights": weights, "hours": hours, "close_zones": close_zones}
     with running() as notes:
         study = load_study(network, demand, routes, choice=who.closed_form, **costs)
+        if out is not None:
+            check_destination(Path(out), "assign", flow_names(study.network), inputs)
         loaded = load_network(study, first_routes(study), study.cost, theta, progress, who)
         flow = np.asarray(loaded.state.flow)
         beckmann = float(np.sum(np.asarray(_integral(study.cost, loaded.state.flow))))
@@ -92,7 +95,7 @@ def assign(
     summary = summarise(figures, notes, options | costs, inputs, seed, began)
     if out is not None:
         files = {"links.csv": links, "routes.csv": route_flows, "summary.json": summary}
-        write_results(Path(out), "assign", files, inputs)
+        write_results(Path(out), "assign", files | flow_files(study.network, links), inputs)
     return Assignment(links, route_flows, summary)
 
 

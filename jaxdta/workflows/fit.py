@@ -19,6 +19,8 @@ from jaxdta.report.shown import Shown
 from jaxdta.workflows.calibrate import Search, calibrate_periods
 from jaxdta.workflows.calibration import Calibration, Solution
 from jaxdta.workflows.diagnosis import diagnose
+from jaxdta.workflows.exports import plan_fit_exports
+from jaxdta.workflows.file_options import Export
 from jaxdta.workflows.fit_tables import link_table, od_table, outlier_table, parameter_table
 from jaxdta.workflows.inputs import Inputs, load_periods
 from jaxdta.workflows.options import (
@@ -64,6 +66,7 @@ def fit(
     screenlines: Source | None = None,
     zone_totals: Source | None = None,
     out: File | None = None,
+    export: Sequence[Export] | None = None,
     model: Model = "robust",
     method: Method = "map",
     likelihood: Likelihood = "auto",
@@ -87,6 +90,7 @@ def fit(
     to the cost, and estimates those whose weight is None. `covariates` names columns of the counts
     that describe the day. Periods learn from one another if `pool`. `profile` names one or two
     parameters to profile. `optimiser` replaces the default step by any optax transformation.
+    `export` names forms, besides the prior's own, in which to write the matrix to `out`.
     Check `summary["converged"]` on the result.
     """
     began, inputs = time.perf_counter(), Inputs.among(locals())
@@ -99,6 +103,7 @@ def fit(
         )
     with running() as notes:
         periods = load_periods(inputs)
+        exports = plan_fit_exports(periods, export, out, inputs.files())
         specification = specify(model, method, demand_law, fix or {}, periods)
         check_profile(profile or (), specification)
         read = time.perf_counter()
@@ -126,6 +131,7 @@ def fit(
     result = Fit(**tables, summary=summary)
     if out is not None:
         files = {f"{name}.csv": table for name, table in tables.items()} | {"summary.json": summary}
+        files |= exports.files(result.od, result.links)
         page = report_page(result, periods[0].study.network).encode()
         write_results(Path(out), "fit", files | {"report.html": page}, inputs.files())
     return result

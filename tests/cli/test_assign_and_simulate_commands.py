@@ -7,7 +7,8 @@ import jaxdta
 
 def test_assign_writes_links_and_routes_with_flow_and_cost(cli, town, tmp_path):
     done = cli("assign", out=tmp_path)
-    assert done.status == 0 and done.files() == {"links.csv", "routes.csv", "summary.json"}
+    assert done.status == 0
+    assert done.files() == {"links.csv", "routes.csv", "flows.geojson", "summary.json"}
     links, routes = done.table("links.csv"), done.table("routes.csv")
     assert list(links) == ["link_id", "flow", "cost"]
     assert list(routes) == ["route_id", "origin", "destination", "links", "flow", "cost"]

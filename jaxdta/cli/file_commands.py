@@ -1,0 +1,65 @@
+"""The command that prepares counts, and how it and `check` report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import jaxdta
+from jaxdta.cli.console import run
+from jaxdta.workflows.file_options import DateOrder, Stamped
+
+if TYPE_CHECKING:
+    from jaxdta import Check, PreparedCounts
+
+Dates = Annotated[list[str] | None, typer.Option(metavar="DATE[..DATE]", help="As YYYY-MM-DD.")]
+
+
+def prepare_counts(
+    exports: Annotated[list[Path], typer.Argument(help="Detectors' readings, as exported.")],
+    *,
+    detectors: Annotated[
+        Path | None, typer.Option(help="A table of detector, link_id and perhaps scale.")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The folder for counts.csv.")],
+    windows: Annotated[
+        list[str] | None,
+        typer.Option("--window", metavar="[NAME=]HH:MM-HH:MM", help="Whole days if left out."),
+    ] = None,
+    weekdays: Annotated[str | None, typer.Option(help="Such as mon-fri or tue,wed,thu.")] = None,
+    dates: Dates = None,
+    skip_dates: Dates = None,
+    missing: Annotated[
+        list[str] | None, typer.Option(metavar="[COLUMN=]CODE", help="This means no count.")
+    ] = None,
+    column: Annotated[str | None, typer.Option(help="The title of the column of counts.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="How long a reading lasts.")] = None,
+    stamped: Annotated[Stamped, typer.Option(help="Which end of a reading its time is.")] = "start",
+    date_order: Annotated[DateOrder | None, typer.Option(help="For dates like 01/03/24.")] = None,
+) -> None:
+    """Add up detectors' readings into counts for fit."""
+    run(lambda: jaxdta.prepare_counts, _describe_counts, locals())
+
+
+def _describe_counts(result: PreparedCounts) -> Iterator[str]:
+    summary = result.summary
+    minutes = " and ".join(f"{length:g}" for length in summary["reading_minutes"])
+    yield f"{summary['counts']:,} counts on {summary['days']:,} days ({minutes}-minute readings)"
+    for name, hours in summary["hours"].items():
+        yield f"Fit {name} with --hours {hours:g}"
+
+
+def describe_check(result: Check) -> Iterator[str]:
+    summary = result.summary
+    if not result.errors:
+        yield f"Network: {summary['links']:,} links"
+        yield f"Demand: {summary['trips']:,.1f} trips in {summary['pairs']:,} pairs"
+        yield (
+            f"Counts: {summary['counts']:,} on {summary['counted_links']:,} links "
+            f"(days: {summary['days']:,}, periods: {summary['periods']:,})"
+        )
+    verdict = "Not ready to fit" if result.errors else "Ready to fit"
+    yield f"{verdict} (errors: {len(result.errors):,}, warnings: {len(summary['warnings']):,})"
