@@ -17,6 +17,12 @@ import sys, numpy, jaxdta
 periods = jaxdta.read_counts(sys.argv[2], jaxdta.read_network(sys.argv[1]))
 assert sum(numpy.isfinite(own.values).sum() for own in periods) == int(sys.argv[3])
 """
+CHECK = """
+import sys, pandas, jaxdta
+demand = pandas.DataFrame({"origin": [0], "destination": [2000], "demand": [900]})
+found = jaxdta.check(network=sys.argv[1], demand=demand, counts=sys.argv[2])
+assert found.summary["counts"] == int(sys.argv[3])
+"""
 PREPARE = """
 import sys, jaxdta
 assert 96 * len(jaxdta.prepare_counts(sys.argv[2]).counts) == int(sys.argv[3])
@@ -59,7 +65,7 @@ def write_cases(folder: Path, rows: int) -> dict[str, tuple[str, Path, int]]:
             quoting = "needed" if "quoted" in name else "none"
             csv.write_csv(table, path, csv.WriteOptions(quoting_style=quoting))
         cases[name] = PREPARE if "readings" in name else READ, path, len(table)
-    return cases
+    return cases | {"the first, through check": (CHECK, folder / "by link id.csv", rows)}
 
 
 def main() -> None:

@@ -124,7 +124,10 @@ def _link_measurements(table: Table) -> Table:
     """The rows of Path4GMNS's measurement.csv that are counts on links."""
     other = ~table.matches("measurement_type", "|link.*")
     bound = table.matches("upper_bound_flag", "true|1.*")
-    for rows, kind in ((other, "not counts on links"), (bound & ~other, "only upper bounds")):
+    for rows, kind in (
+        (other, "not counts on links (zones' totals go in --zone-totals)"),
+        (bound & ~other, "only upper bounds"),
+    ):
         if rows.any():
             table.warn(f"rows {name_some(table.lines[rows])} are {kind}, and are not used.")
     if (other | bound).all():

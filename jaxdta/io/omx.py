@@ -89,10 +89,9 @@ def _choose(
         if not _marked_as_skim(matrix) and not re.search(_SKIM_NAME, name.lower())
     ]
     if not possible:
-        raise InputError(
-            f"{path}: the matrices {name_some(matrices)} hold {_SKIMS} If one is that, name it, "
-            f"as in {path}:{(named or [*matrices])[0]}."
-        )
+        unmarked = [name for name in (*named, *matrices) if not _marked_as_skim(matrices[name])]
+        hint = f" If one is that, name it, as in {path}:{unmarked[0]}." if unmarked else ""
+        raise InputError(f"{path}: the matrices {name_some(matrices)} hold {_SKIMS}{hint}")
     periods = {cell_text(matrix.attrs.get("period")): matrix for matrix in matrices.values()}
     if len(periods) == len(matrices) > 1 and "" not in periods:
         return {period: matrix for period, matrix in periods.items()}

@@ -56,9 +56,11 @@ def _read(path: Path, stream: BinaryIO, sheet: str | None, columns: Columns) -> 
     book = load_workbook(stream, read_only=True)
     sheet = _choose(path, book.worksheets, sheet, columns)
     rows, width = [], 0
-    for row in _rows(book[sheet]):
-        rows.append(row)
-        check_size(path, len(rows), width := max(width, len(row)))
+    # Formatting alone can stretch a sheet to a million empty rows.
+    for line, row in enumerate(_rows(book[sheet]), 1):
+        if row:
+            check_size(path, line, width := max(width, len(row)))
+            rows += [[] for _ in range(line - 1 - len(rows))] + [row]
     if any(cell.startswith("=") for row in rows for cell in row):
         _put_results(rows, load_workbook(stream, read_only=True, data_only=True)[sheet])
     return sheet, rows

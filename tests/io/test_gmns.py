@@ -130,6 +130,8 @@ def test_no_route_passes_through_a_centroid(gmns):
         assert route(gmns(road(), nodes(zones)), "A", "C") == around
     assert route(gmns(road(), nodes(zones, ["junction"] * 6)), "A", "C") == through
     assert route(gmns(road(), nodes("ABCDEF")), "A", "C") == through
+    only_way = road().replace("12-13,12,13", "12-13,13,12")
+    assert route(gmns(only_way, nodes(zones)), "A", "C") == through
 
 
 def test_zones_need_not_be_node_ids(gmns):
@@ -182,6 +184,19 @@ def test_sioux_falls_is_the_same_in_gmns_tntp_and_omx(data):
     assert (ours.coordinates, ours.closed_nodes) == (theirs.coordinates, set())
     trips = read_demand(data / "omx" / "SiouxFalls_demand.omx").trips
     assert_array_equal(read_demand(folder / "demand.csv").trips, trips)
+
+
+def test_anaheims_centroids_are_recognised_without_marks(data):
+    known = read_network(data / "tntp/Anaheim/Anaheim_net.tntp")
+    ends = {"from_node_id": known.from_node, "to_node_id": known.to_node}
+    links = pd.DataFrame({"link_id": known.link_ids, "free_flow_time": 1} | ends)
+    ids = pd.Series(sorted(known.nodes()))
+    with pytest.warns(InputWarning, match="taken as centroids"):
+        found = read_network(
+            links, pd.DataFrame({"node_id": ids, "zone_id": ids[ids.isin(known.zones)]})
+        )
+    # A zone with one neighbour is left open, since no route could pass through it.
+    assert {"1", "38"} <= found.closed_nodes <= known.closed_nodes
 
 
 def test_chicagos_measurements_are_all_kept(data):

@@ -75,6 +75,8 @@ def test_an_index_is_read_only_if_it_says_something(network):
         LONG.iloc[[2, 0, 1]].assign(tags=[[1], [2], [3]]),
         LONG.set_index(["Date", "Link ID"]),
         LONG.set_index("Date", drop=False),
+        LONG.astype({"Link ID": "category", "count": "Float64"}),
+        LONG.assign(Date=LONG["Date"].dt.date).convert_dtypes(dtype_backend="pyarrow"),
         WIDE.rename_axis(None).astype("float32"),
     ):
         assert_array_equal(read_counts(frame, network)[0].values, [[1.234, 0], [7, np.nan]])
