@@ -16,7 +16,12 @@ _MEANINGS = {
     "exponent": "Power on the prior's cells; below 1 evens them out",
     "alpha": "Strength of congestion in the cost function",
     "beta": "Steepness of congestion in the cost function",
-    "coverage": "Share of vehicles that the counts record",
+    "coverage": "Share of all trips that the survey reports",
+    "decay": "How fast trips fall off with their cost, in the gravity prior",
+    "time_scale": "Measured travel times, relative to the model's",
+    "turn_scale": "Turning counts, relative to the model's",
+    "screenline_scale": "Screenline counts, relative to the model's",
+    "zone_scale": "Given zone totals, relative to the model's",
     "weight": "Cost of one unit of {}",
     "day": "Factor on a day's traffic, by {}",
 }
@@ -35,6 +40,19 @@ _SPREADS = {
     "demand_sd": "Daily noise of a pair's demand, relative to its mean",
     "day_sd": "Relative variation that is common to a whole day",
     "flow_noise": "Variation of flows behind a single count, relative to chance",
+    "survey_sd": "Relative error of the survey, by pair",
+    "time_error_sd": "Lasting error of a link's travel times",
+    "turn_error_sd": "Lasting error of a turning count",
+    "screenline_error_sd": "Lasting error of a screenline count",
+    "zone_error_sd": "Lasting error of a zone's total",
+    "period_scale_sd": "Difference between periods in their total trips",
+    "period_origin_sd": "Difference between periods, by origin",
+    "period_destination_sd": "Difference between periods, by destination",
+    "period_cell_sd": "Difference between periods, by pair",
+    "period_theta_sd": "Difference between periods in route choice",
+    "period_cost_sd": "Difference between periods in the errors of link costs",
+    "period_link_error_sd": "Difference between periods in a detector's lasting error",
+    "period_day_sd": "Relative variation that is common to one period of a day",
 }
 
 

@@ -93,7 +93,7 @@ def weighted_quantile(values: ArrayLike, weights: ArrayLike, level: float) -> fl
 def mean_costs(od: pd.DataFrame) -> tuple[float, float] | None:
     """The mean cost of the prior's trips and of the estimate's, if any have a cost."""
     od = costed(od)
-    if not (od["prior"].sum() > 0 and od["estimate"].sum() > 0):
+    if not (od.sum() > 0).all():
         return None
     prior, estimate = (float(np.average(od["cost"], weights=od[n])) for n in ("prior", "estimate"))
     return prior, estimate

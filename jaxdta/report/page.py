@@ -17,10 +17,11 @@ from jaxdta.report.matrix_plots import mean_costs, plot_trip_lengths, plot_zones
 from jaxdta.report.periods import periods_of, rows_of
 from jaxdta.report.scores import TARGET, with_kept_counts
 from jaxdta.report.text import render
-from jaxdta.report.verdict import Fitted, judge
+from jaxdta.report.verdict import Fitted, is_pooled, judge
 
 # Maps are most of a page's bytes. Past this many links in all, only the busiest periods get them.
 _MAPPED_LINKS = 45_000
+_FACT_NAMES = {"min_ess": "fewest effective draws", "max_rhat": "largest R-hat"}
 
 _PLOTS = (plot_counts, plot_forecast, plot_geh, plot_map, plot_outliers, plot_parameters)
 _PLOTS += (plot_sampler, plot_trip_lengths, plot_validation, plot_zones)
@@ -76,6 +77,7 @@ def report_page(
     page = render(
         "page.html",
         verdict=judge(result),
+        pooled=is_pooled(result),
         summary=summary,
         hours=hours,
         periods=periods,
@@ -98,5 +100,5 @@ def report_page(
 
 
 def _facts(caption: str, facts: Mapping[str, Any]) -> Listing:
-    names = [name.replace("_", " ") for name in facts]
+    names = [_FACT_NAMES.get(name, name.replace("_", " ")) for name in facts]
     return listing(caption, {"Name": names, "Value": facts.values()}, names=2)

@@ -4,10 +4,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
 from jaxdta import Network
+from jaxdta.inference.priors import SCALARS, SPREADS
+from jaxdta.report.estimate_listings import parameter_table, split_parameters
 from jaxdta.report.notebook import show
 from jaxdta.report.page import report_page
 from tests.report import made_up
@@ -76,6 +79,12 @@ def test_parameters_have_a_meaning_and_an_interval(page):
     rows = {name: rest for name, *rest in table(page, "Travel and demand")}
     assert all(meaning for meaning, *_ in rows.values())
     assert rows["theta"][1:] == ["0.8", "0.5 to ∞"] and rows["switch_rate"][2] == "held"
+
+
+def test_every_parameter_of_the_model_has_a_meaning():
+    names = pd.DataFrame({"name": [*SCALARS, *SPREADS], "estimate": 1, "lower": 0, "upper": 2})
+    for part in split_parameters(names):
+        assert [name for name, meaning, *_ in parameter_table("", part).rows if not meaning] == []
 
 
 def test_each_period_has_its_own_figures_and_the_shared_parameters():

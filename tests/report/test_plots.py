@@ -118,6 +118,7 @@ def test_trip_lengths_hold_every_trip_that_has_a_cost():
         assert (band.prior, band.estimate) == pytest.approx(inside[["prior", "estimate"]].sum())
     two = pd.DataFrame({"cost": [10, 20, np.nan], "prior": [3, 1, 9], "estimate": [1, 3, 9]})
     assert mean_costs(two) == (12.5, 17.5)
+    assert mean_costs(two.assign(cost=0)) is None
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The page and the notebook display of real results."""
 
+import runpy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,7 +22,7 @@ def study(town):
     return {"network": town / "links.csv", "demand": town / "demand.csv", "counts": counts}
 
 
-def test_a_fit_writes_its_page_and_shows_itself(study, tmp_path):
+def test_a_fit_writes_its_page_and_shows_itself(study, tmp_path, pytestconfig, capsys):
     result = jaxdta.fit(**study, out=tmp_path)
     html = (tmp_path / "report.html").read_text("utf-8")
     assert html == jaxdta.report_page(result, jaxdta.read_network(study["network"]))
@@ -35,6 +37,10 @@ def test_a_fit_writes_its_page_and_shows_itself(study, tmp_path):
     clean = study["counts"].query("count > 0").groupby("link_id")["count"].mean()
     kept = result.links.set_index("link_id")["count_kept"].dropna()
     np.testing.assert_allclose(kept, clean[kept.index], rtol=0.03)
+
+    benchmark = runpy.run_path(pytestconfig.rootpath / "scripts" / "benchmark_report.py")
+    benchmark["main"](tmp_path, study["network"])
+    assert f"{len(html.encode()) / 1e6:.2f} MB" in capsys.readouterr().out
 
 
 def test_an_assignment_shows_its_tables_and_has_a_map():
