@@ -17,7 +17,7 @@ from jaxdta.network.feasibility import TooLarge, whole_counts
 from jaxdta.network.route_set import RouteSet, entry_rows, ranks
 from jaxdta.precision import require_double_precision
 from jaxdta.sampling.bases import Plan, plan_day
-from jaxdta.sampling.system import FlowModel, flow_model
+from jaxdta.sampling.system import FACTORIAL, FlowModel, flow_model
 
 State = Int[Array, "day variable chain"]
 
@@ -55,6 +55,10 @@ class FlowSampler(eqx.Module):
     error_rates: Float[Array, " error"]
     pair: Int[Array, " route"]
     shape: Float[Array, ""] | None
+
+    @property
+    def log_factorials(self) -> Float[Array, " value"]:
+        return self.table[FACTORIAL, 1:-1]
 
     def init(self, key: PRNGKeyArray, chains: int) -> State:
         """Feasible flows for each chain, spread over the starts."""
