@@ -8,6 +8,8 @@ from scipy import sparse, special, stats
 from jaxdta.model.demand_laws import Fixed, NegativeBinomial
 from jaxdta.network.feasibility import enumerate_flows
 from jaxdta.network.route_set import RouteSet
+from jaxdta.network.values import Counts, Demand, Routes
+from tests.builders import network_of
 
 # The triangle's determinant is 2, so its counts fix the parity of their sum.
 TRIANGLE = np.array([[1, 1, 0], [0, 1, 1], [1, 0, 1]])
@@ -92,3 +94,22 @@ def least_p_value(draws, flows, probability):
         times, law = np.bincount(drawn, minlength=len(chance)), stats.binom(len(draws), chance)
         least = min(least, law.cdf(times).min(), law.sf(times - 1).min())
     return least
+
+
+# Two counted links in a row, with a route over each and one over both.
+SHARED_ROAD = np.array([[1, 1, 0], [0, 1, 1]])
+
+
+def shared_road(values=None):
+    """Arguments of `fit`, under which each pair's log demand has a normal prior of its own."""
+    if values is None:
+        values = np.random.default_rng(0).poisson([1.0, 2.5, 0.6], (8, 3)) @ SHARED_ROAD.T
+    ends = ["a", "a", "b"], ["b", "c", "c"]
+    held = {"scale": 1, "exponent": 1, "origin_sd": 0, "destination_sd": 0}
+    return {
+        "network": network_of([("a", "b"), ("b", "c")], [1, 1]),
+        "routes": Routes(["1", "2", "3"], *ends, [0, 1, 3, 4], [0, 0, 1, 1]),
+        "demand": Demand(*ends, [1.5, 1.5, 1.0]),
+        "counts": Counts([0, 1], np.array(values, float), np.arange(len(values))),
+        "fix": held | {"cell_sd": 0.6, "theta": 1},
+    }

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 import numpy as np
+import scipy  # which loads its optimisers on first use
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, OptimizeResult, milp
 
 from jaxdta.errors import InputError
 from jaxdta.network.lattice import reduce_columns
@@ -59,9 +59,15 @@ def possible_columns(matrix: Matrix, target: Target) -> Bool[np.ndarray, " colum
     """The columns that are positive in some solution in real numbers of 0 or more."""
     n, columns = matrix.shape[1], sparse.csr_array(matrix)
     # Solutions may be scaled up freely, so each column that can be positive can reach 1.
-    cone = LinearConstraint(sparse.hstack([columns, columns, -target[:, None]]), 0, 0)
-    limits = Bounds(np.r_[np.zeros(2 * n), 1], np.r_[np.ones(n), np.full(n + 1, np.inf)])  # pyright: ignore[reportArgumentType]
-    found = milp(np.r_[-np.ones(n), np.zeros(n + 1)], constraints=cone, bounds=limits)
+    cone = scipy.optimize.LinearConstraint(
+        sparse.hstack([columns, columns, -target[:, None]]), 0, 0
+    )
+    limits = scipy.optimize.Bounds(
+        np.r_[np.zeros(2 * n), 1], np.r_[np.ones(n), np.full(n + 1, np.inf)]
+    )
+    found = scipy.optimize.milp(
+        np.r_[-np.ones(n), np.zeros(n + 1)], constraints=cone, bounds=limits
+    )
     return np.zeros(n, bool) if found.x is None else found.x[:n] > 0.5
 
 
@@ -124,11 +130,13 @@ def enumerate_flows(matrix: Matrix, target: Target) -> Iterator[tuple[int, ...]]
                 yield (flow, *rest)
 
 
-def _solve(matrix: Matrix, target: Target, cost: np.ndarray, most: object) -> OptimizeResult:
-    return milp(
+def _solve(
+    matrix: Matrix, target: Target, cost: np.ndarray, most: object
+) -> "scipy.optimize.OptimizeResult":
+    return scipy.optimize.milp(
         cost,
-        constraints=LinearConstraint(sparse.csr_array(matrix), target, target),  # pyright: ignore[reportArgumentType]
+        constraints=scipy.optimize.LinearConstraint(sparse.csr_array(matrix), target, target),
         integrality=np.ones(len(cost)),
-        bounds=Bounds(0, most),  # pyright: ignore[reportArgumentType]
+        bounds=scipy.optimize.Bounds(0, most),
         options={"time_limit": _SECONDS, "mip_rel_gap": 0.5},
     )
