@@ -96,9 +96,11 @@ def fit(
             metavar="|".join(get_args(Export)), help="Also write the matrix in this form."
         ),
     ] = None,
-    model: ModelOption = "robust",
+    model: Annotated[
+        Model | None, typer.Option(help="robust, the usual one, allows for errors in the data.")
+    ] = None,
     method: MethodOption = "map",
-    likelihood: Annotated[Likelihood, typer.Option(help="The law of the counts.")] = "auto",
+    likelihood: Annotated[Likelihood, typer.Option(help="auto goes by the counts' size.")] = "auto",
     demand_law: LawOption = "poisson",
     fix: Fix = None,
     covariates: Covariate = None,

@@ -97,7 +97,10 @@ def _intrazonal(summary: dict[str, Any]) -> Iterator[str]:
 
 def describe_fit(result: Fit) -> Iterator[str]:
     summary = result.summary
-    yield f"{_outcome(summary)}: {summary['model']} model, {summary['method']}, Gaussian likelihood"
+    likelihood = summary["likelihood"].replace("gaussian", "Gaussian")
+    model = f"{summary['model']} model, {summary['method']}, {likelihood} likelihood"
+    yield f"{_outcome(summary)}: {model}"
+    yield f"Why this likelihood: {summary['likelihood_reason']}"
     yield f"Trips: {summary['trips']:,.1f} (prior {summary['prior_trips']:,.1f})"
     yield from _intrazonal(summary)
     for row in result.parameters.query("name == 'theta'").to_dict("records"):

@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
 from jaxdta.inference.noise import Scatter
+from jaxdta.inference.observed import MOST_EFFECTS, observed_variances
 from jaxdta.inference.posterior import Metric, Posterior, leverage
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.sensitivity import Sensitivity, sensitivity, total_covariance
@@ -89,7 +90,15 @@ def laplace(
         flow=jnp.diag(space.flow_covariance),
         parameters=by_name(jax.lax.map(of_parameter, jnp.eye(len(values)))),
     )
-    if (scatter := posterior.noise.scatter) is not None:
+    if problem.small is not None and len(ravel_pytree(effects)[0]) <= MOST_EFFECTS:
+
+        def outputs(moved: Effects, flow: Array) -> Variances:
+            return Variances(problem.pairs.total(moved), flow, problem.parameters(moved))
+
+        variances = observed_variances(
+            problem, posterior, space.prior, effects, state.flow, outputs
+        )
+    elif problem.small is None and (scatter := posterior.noise.scatter) is not None:
         unravel = ravel_pytree(effects)[1]
 
         def moves(gain: Array) -> Variances:

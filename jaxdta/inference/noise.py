@@ -10,6 +10,7 @@ from jaxdta.inference.problem import Problem
 from jaxdta.inference.terms import Effects
 from jaxdta.likelihood.gaussian import gaussian_log_likelihood
 from jaxdta.likelihood.linalg import normal_log_density
+from jaxdta.likelihood.small import small_log_likelihood
 from jaxdta.model.equilibrium import Equilibrium
 
 
@@ -53,6 +54,16 @@ class FlowNoise(Noise):
         covariance = problem.flow_covariance(effects, state.probability) + self.daily
         flow = state.flow[problem.counted]
         return gaussian_log_likelihood(flow, covariance, problem.days, self.lasting)
+
+
+class SmallNoise(Noise):
+    """The counts are sums of Poisson flows. Their Gaussian moments serve the metric alone."""
+
+    def log_likelihood(
+        self, problem: Problem, effects: Effects, state: Equilibrium
+    ) -> Float[Array, ""]:
+        assert problem.small is not None
+        return small_log_likelihood(state.route_flow, problem.small)
 
 
 class HeldNoise(Noise):

@@ -8,7 +8,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
 from jaxdta.inference.linearised import Linearised
-from jaxdta.inference.noise import FlowNoise, HeldNoise, Noise, Scatter
+from jaxdta.inference.noise import FlowNoise, HeldNoise, Noise, Scatter, SmallNoise
 from jaxdta.inference.optimiser import Descent, minimise
 from jaxdta.inference.pairs import CELLS
 from jaxdta.inference.priors import THETA_LIMIT, Assumptions
@@ -54,10 +54,13 @@ class Posterior(eqx.Module):
 
     def misfit(self, problem: Problem, effects: Effects, state: Equilibrium) -> Float[Array, ""]:
         """The part of the objective that comes from the counts and the other sources."""
+        return self.noise.misfit(problem, effects, state) - self.of_sources(problem, effects, state)
+
+    def of_sources(self, problem: Problem, effects: Effects, state: Equilibrium) -> Array | float:
+        """The log density of the other sources."""
         at = problem.indices, problem.behaviour, effects, state.flow
         sources = zip(problem.sources, self.source_factors, strict=True)
-        of_sources = sum(source.log_likelihood(*at, factor) for source, factor in sources)
-        return self.noise.misfit(problem, effects, state) - of_sources
+        return sum(source.log_likelihood(*at, factor) for source, factor in sources)
 
     def penalty(self, effects: Effects) -> Float[Array, ""]:
         """The part that comes from the prior."""
@@ -118,7 +121,9 @@ def posterior(
         }
         covariance = total_covariance(linear.by_effect, prior | dict.fromkeys(CELLS, jnp.zeros(())))
         covariance += jacobian.cell_covariance(damped)
-    if scatter is not None and problem.sample is None:
+    if problem.small is not None:
+        noise = SmallNoise(pooled.mean, of_mean, scatter)
+    elif scatter is not None and problem.sample is None:
         lasting = errors[counted, counted] if assumptions.robust else None
         noise = FlowNoise(pooled.mean, of_mean, scatter, daily, lasting)
     else:

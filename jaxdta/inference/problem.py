@@ -14,6 +14,7 @@ from jaxdta.inference.terms import Effects
 from jaxdta.likelihood.days import Days
 from jaxdta.likelihood.linalg import add_diagonal
 from jaxdta.likelihood.sample import Sample
+from jaxdta.likelihood.small import SmallDays
 from jaxdta.model.demand_laws import DemandLaw, NegativeBinomial
 from jaxdta.model.equilibrium import Equilibrium, equilibrium
 from jaxdta.model.moments import link_moments
@@ -33,7 +34,7 @@ class Problem(eqx.Module):
     """The data are rows: the counted links, followed by each source's readings.
 
     Links past the first `n_roads` stand for turns and totals. `law` lends its form only. Only least
-    squares has a `sample`.
+    squares has a `sample`, and only the exact and saddlepoint likelihoods have `small` counts.
     """
 
     indices: Indices
@@ -48,6 +49,7 @@ class Problem(eqx.Module):
     sample: Sample | None = None
     sources: tuple[Source, ...] = ()
     pooling: Pooling | None = None
+    small: SmallDays | None = None
 
     def source_rows(self) -> list[slice]:
         """Each source's rows."""

@@ -48,7 +48,7 @@ def diagnose(fit: Calibration) -> Iterator[str]:
     if fit.screening is not None:
         yield from _diagnose_screening(fit.counts, fit.screening)
     yield from imbalance(study.network, counts, fit.mean_counts(), fit.routes)
-    if np.nanmedian(counts.values) < _SMALL_COUNT:
+    if np.nanmedian(counts.values) < _SMALL_COUNT and solution.problem.small is None:
         yield f"Most counts are below {_SMALL_COUNT}, where the Gaussian likelihood is only rough."
     yield from other_hours(study, fit.demand.sum() / study.trips.sum(), flow)
     if unbounded := int(np.isinf(fit.of_pairs(result.variances.total)).sum()):

@@ -16,13 +16,14 @@ from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.report.page import report_page
 from jaxdta.report.scores import percent_error
 from jaxdta.report.shown import Shown
-from jaxdta.workflows.calibrate import Search, calibrate_periods
+from jaxdta.workflows.calibrate import Search
 from jaxdta.workflows.calibration import Calibration, Solution
 from jaxdta.workflows.diagnosis import diagnose
 from jaxdta.workflows.exports import plan_fit_exports
 from jaxdta.workflows.file_options import Export
 from jaxdta.workflows.fit_tables import link_table, od_table, outlier_table, parameter_table
 from jaxdta.workflows.inputs import Inputs, load_periods
+from jaxdta.workflows.likelihoods import calibrate_with
 from jaxdta.workflows.options import (
     Choice,
     Fixes,
@@ -67,7 +68,7 @@ def fit(
     zone_totals: Source | None = None,
     out: File | None = None,
     export: Sequence[Export] | None = None,
-    model: Model = "robust",
+    model: Model | None = None,
     method: Method = "map",
     likelihood: Likelihood = "auto",
     demand_law: Law = "poisson",
@@ -86,6 +87,7 @@ def fit(
 ) -> Fit:
     """Calibrate the prior matrix `demand`, or a gravity prior, to `counts`, with 95% intervals.
 
+    The `model` is robust, unless `likelihood` is or chooses one for small counts.
     `fix` holds parameters, as in {"theta": 0.5} or {"demand": None}. `weights` adds link columns
     to the cost, and estimates those whose weight is None. `covariates` names columns of the counts
     that describe the day. Periods learn from one another if `pool`. `profile` names one or two
@@ -104,10 +106,11 @@ def fit(
     with running() as notes:
         periods = load_periods(inputs)
         exports = plan_fit_exports(periods, export, out, inputs.files())
-        specification = specify(model, method, demand_law, fix or {}, periods)
+        specification = specify(model or "robust", method, demand_law, fix or {}, periods)
         check_profile(profile or (), specification)
         read = time.perf_counter()
-        fits = calibrate_periods(periods, specification, search)
+        chosen = calibrate_with(likelihood, model, periods, specification, search)
+        fits = chosen.fits
         _warn_of(fits)
         tables = {
             "od": _stack(fits, od_table),
@@ -121,10 +124,14 @@ def fit(
                 lambda one: profile_table(one.solution, profile, search),
             )
 
-    model = "robust" if specification.robust else "plain"
     figures = _figures(fits, tables["od"], tables["links"])
-    figures |= {"likelihood": "gaussian", "method": method, "model": model}
-    options = {"model": model, "method": method, "likelihood": likelihood, "demand_law": demand_law}
+    figures |= chosen.figures() | {"method": method}
+    options = {
+        "model": figures["model"],
+        "method": method,
+        "likelihood": likelihood,
+        "demand_law": demand_law,
+    }
     options |= {"fix": dict(fix or {}), "pool": pool, "max_rounds": max_rounds} | inputs.options()
     timings = {"reading": read - began, "fitting": time.perf_counter() - read}
     summary = summarise(figures, notes, options, inputs.files(), seed, began, timings)

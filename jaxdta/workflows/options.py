@@ -8,7 +8,7 @@ from jaxdta.errors import InputError
 
 Model = Literal["robust", "plain"]
 Method = Literal["map", "mle", "gls", "moments"]
-Likelihood = Literal["auto", "gaussian"]
+Likelihood = Literal["auto", "gaussian", "saddlepoint", "exact"]
 Law = Literal["poisson", "fixed", "negative-binomial"]
 HoldOut = Literal["links", "days"]
 Choice = Literal["logit", "path-size"]

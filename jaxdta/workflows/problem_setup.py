@@ -1,6 +1,8 @@
 """Put the periods' routes and data on the device."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -19,6 +21,7 @@ from jaxdta.model.sparse import mixture
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.values import Counts
 from jaxdta.workflows.plain_counts import used_counts
+from jaxdta.workflows.small_setup import arrange_small, with_named_conflicts
 from jaxdta.workflows.source_setup import build_sources
 from jaxdta.workflows.specification import Specification
 from jaxdta.workflows.stack import Stack
@@ -51,7 +54,11 @@ def build_problem(
     if stack.pooled:
         detector = pd.factorize(np.array([*links % n_roads, *subjects], object))[0]
         pooling = Pooling(*jax.device_put((links // n_roads, detector)))
-    sample = None
+    conflict = next((one.conflict for one in used if one.conflict), None)
+    sample = small = None
+    if specification.likelihood != "gaussian" and not conflict:
+        arrange = partial(arrange_small, specification.likelihood, all_routes, links, values)
+        small = with_named_conflicts(stack, routes, arrange)
     if specification.least_squares:
         sample = sample_moments(values, correlated=specification.method == "moments")
     congestible = np.isin(np.arange(n_roads), stack.periods[0].study.congestible)
@@ -69,8 +76,17 @@ def build_problem(
         sample=sample,
         sources=sources,
         pooling=pooling,
+        small=small,
     )
-    return problem, next((one.conflict for one in used if one.conflict), None)
+    return problem, conflict
+
+
+def without_spare(problem: Problem, stack: Stack, routes: Sequence[RouteSet]) -> Problem:
+    """The same problem with no room for more routes, which is up to three times as quick."""
+    all_routes = stack.routes(routes)
+    indices = pad_like(_lay_out(stack, all_routes, np.asarray(problem.counted)))
+    sources, _ = build_sources(stack, all_routes, len(indices.routes.pair))
+    return replace(problem, indices=indices, sources=sources)
 
 
 def _lay_out(stack: Stack, routes: RouteSet, counted: np.ndarray) -> Indices:

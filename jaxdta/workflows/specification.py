@@ -14,7 +14,15 @@ from jaxdta.inference.priors import (
     PERIOD_DEMAND_SPREADS,
     PERIOD_ERROR_SPREADS,
 )
-from jaxdta.workflows.options import Fixes, Law, Method, Model, check_choice, check_fixes
+from jaxdta.workflows.options import (
+    Fixes,
+    Law,
+    Likelihood,
+    Method,
+    Model,
+    check_choice,
+    check_fixes,
+)
 from jaxdta.workflows.periods import Period
 
 # Least squares has to be told how far off the prior is.
@@ -37,6 +45,7 @@ class Specification:
     surveyed: bool = False
     sources: tuple[str, ...] = ()
     attributes: tuple[str, ...] = ()
+    likelihood: Likelihood = "gaussian"
 
     @property
     def least_squares(self) -> bool:

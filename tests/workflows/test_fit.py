@@ -15,7 +15,12 @@ ROUTES = Routes(list("1234"), ["a"] * 4, ["c"] * 4, [0, 2, 4, 6, 8], [0, 2, 0, 3
 
 def fit_eight(prior, values=((2, 2),), links=(1, 3), **options):
     counts = Counts(links, values, range(len(values)))
-    options = {"network": EIGHT, "routes": ROUTES, "method": "mle"} | options
+    options = {
+        "network": EIGHT,
+        "routes": ROUTES,
+        "method": "mle",
+        "likelihood": "gaussian",
+    } | options
     return jaxdta.fit(demand=Demand(["a"], ["c"], [prior]), counts=counts, **options)
 
 
