@@ -67,6 +67,12 @@ class Autoregression(eqx.Module):
         """The length of the modes' part of a state."""
         return (self.learning.depth + 2) * self.n_modes
 
+    def select(self, readings: Int[Array, " kept"]) -> "Autoregression":
+        rows = jnp.concatenate([jnp.arange(self.n_modes), self.n_modes + readings])
+        own = self.link[readings], self.gain[readings], self.mean[readings]
+        moments = self.covariance[rows][:, rows], self.response[rows]
+        return Autoregression(self.learning, self.theta, self.modes, *own, *moments)
+
     def split(self, state: Float[Array, "state *n"]) -> list[Array]:
         """The memory, the pull, the modes' habit and the readings' habit."""
         core, n = self.n_core, self.n_modes
@@ -115,8 +121,12 @@ class Autoregression(eqx.Module):
         cross = jnp.linalg.solve(fading, shock[:core, core:])
         return jnp.block([[total, cross], [cross.T, self.covariance[n:, n:]]])
 
+    def margin(self) -> Float[Array, ""]:
+        """See `stability_margin`."""
+        return 1 - self.theta * self.modes.feedback[0] * self.learning.amplification()
+
     def stable(self) -> Array:
-        return self.theta * self.modes.feedback[0] * self.learning.amplification() < 1
+        return self.margin() > 0
 
 
 @eqx.filter_jit

@@ -1,10 +1,11 @@
 """The options that say how travellers behave over days. Nothing here imports JAX."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Literal
 
 from jaxdta.errors import InputError
-from jaxdta.workflows.options import Choice, Law, check_choice
+from jaxdta.workflows.options import Choice, Fixes, Law, Method, Model, check_choice, check_fixes
 
 Dynamics = Literal["none", "learning"]
 EquilibriumKind = Literal["stochastic", "generalised"]
@@ -15,11 +16,10 @@ RATES = ("switch_rate", "learning_rate")
 DRIFTS = ("drift_sd", "demand_drift", "count_drift", "drift_persistence")
 MAX_MEMORY = 30
 # Slower habits and drifts than these cannot be told from a constant.
-LEAST_SWITCH_RATE, MOST_PERSISTENCE = 0.001, 0.999
-_RANGES = {
-    "switch_rate": (LEAST_SWITCH_RATE, 1.0),
+RANGES = {
+    "switch_rate": (0.001, 1.0),
     "learning_rate": (0.0, 1.0),
-    "drift_persistence": (0.0, MOST_PERSISTENCE),
+    "drift_persistence": (0.0, 0.999),
 }
 
 
@@ -40,7 +40,7 @@ def check_dynamics(dynamics: Dynamics, memory: int | None, law: Law) -> None:
 
 
 def check_rates(values: Mapping[str, float]) -> None:
-    for name, (least, most) in _RANGES.items():
+    for name, (least, most) in RANGES.items():
         if not least <= values.get(name, least) <= most:
             raise InputError(
                 f"--fix {name} needs a number from {least:g} to {most:g}, not {values[name]:g}."
@@ -60,3 +60,30 @@ def stability_warning(margin: float) -> str | None:
             "the bound. Past 50% the Gaussian approximation to it is only rough."
         )
     return None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to fit learning. `held` has the values of its own parameters that the user fixed."""
+
+    memory: int | None
+    held: Mapping[str, float]
+
+
+def plan_learning(
+    dynamics: Dynamics, memory: int | None, model: Model, method: Method, law: Law, fix: Fixes
+) -> tuple[Plan | None, Fixes]:
+    """Check a fit's options. Also give the part of `fix` that the static model has."""
+    check_dynamics(dynamics, memory, law)
+    if dynamics == "none":
+        return None, fix
+    if method in ("gls", "moments"):
+        raise InputError(
+            f"--method {method} takes days as independent. Use map or mle for learning."
+        )
+    own = [*RATES, "start_sd", *DRIFTS * (model == "robust" and method != "mle")]
+    held = check_fixes({name: fix[name] for name in own if name in fix}, own)
+    check_rates(held)
+    # One day's costs have no weights to learn.
+    held = {"learning_rate": 1.0} | held if memory == 1 else held
+    return Plan(memory, held), {name: value for name, value in fix.items() if name not in own}

@@ -1,0 +1,129 @@
+"""Decide whether the days show learning, and say how sure the rates are."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxdta.inference.box_newton import Minimum
+from jaxdta.inference.learning_evidence import VAGUE
+from jaxdta.inference.priors import Normal
+from jaxdta.inference.profile import Z
+from jaxdta.inference.rates import Rates
+
+RATES = ("switch_rate", "learning_rate")
+# Learning is claimed if the days' gains in log density sum to this many standard errors, and to
+# more than chance gives two more parameters. The first holds however wrong both models are.
+_CLAIM_ERRORS, _LEAST_GAIN = 1.645, 3.0
+_EARLIER_SHARE = 0.75
+_MOST_HALVINGS = 12
+
+
+class Row(NamedTuple):
+    estimate: float
+    sd: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    rates: Rates
+    mode: Minimum
+
+    @classmethod
+    def near(
+        cls, rates: Rates, start: Mapping[str, float], like: "Fitted | None" = None
+    ) -> "Fitted":
+        """Fit from `start`, slowed down until the process is stable."""
+        box, values = rates.box(), {**start, **rates.held}
+        for _ in range(_MOST_HALVINGS):
+            mode = box.minimise(rates.point(values), like and like.mode.curvature)
+            if math.isfinite(mode.value):
+                return cls(rates, mode)
+            values |= {name: values[name] / 2 for name in {*RATES, "theta"} - rates.held.keys()}
+        raise FloatingPointError("The day-to-day likelihood is not finite at any start.")
+
+    @property
+    def values(self) -> dict[str, float]:
+        return self.rates.values(self.mode.point)
+
+    def again(self, rates: Rates) -> "Fitted":
+        """The fit of a similar posterior."""
+        return Fitted.near(rates, self.values, self)
+
+    def sharpened(self) -> "Fitted":
+        """With the Hessian in place of the curvature that the search had built up."""
+        box = self.rates.box()
+        mode = box.minimise(self.mode.point)
+        if mode.gain:
+            mode = mode._replace(curvature=box.curvature(mode.point, mode.gradient))
+        return Fitted(self.rates, mode._replace(gain=self.mode.gain + mode.gain))
+
+    def beats(self, simpler: "Fitted") -> bool:
+        """Vuong's test, on the days' log densities."""
+        mine, theirs = (one.rates.evaluate(one.mode.point)[2] for one in (self, simpler))
+        gains = np.subtract(mine.log_density, theirs.log_density)
+        return bool(gains.sum() > max(_CLAIM_ERRORS * gains.std() * len(gains) ** 0.5, _LEAST_GAIN))
+
+    def theta_from_feedback(self) -> Normal:
+        """The posterior of the theta effect, which comes first, with its prior divided out."""
+        theta, prior = self.mode.point[0], self.rates.coordinates["theta"].prior
+        if "theta" in self.rates.held:
+            return Normal(prior.centre, VAGUE**-0.5)
+        precision = max(1 / self.rates.box().covariance(self.mode)[0, 0] - prior.sd**-2, VAGUE)
+        slope = self.mode.gradient[0] - (theta - prior.centre) / prior.sd**2
+        return Normal(theta - slope / precision, precision**-0.5)
+
+    def margin(self) -> float:
+        return float(self.rates.variation.process(self.values).margin())
+
+    def covariance(self, names: Sequence[str]) -> np.ndarray:
+        """To first order, with no number less sure than if it were uniform between its bounds."""
+        places = [list(self.rates.coordinates).index(name) for name in names]
+        own = [self.rates.coordinates[name] for name in names]
+        slope = [one.slope(x) for one, x in zip(own, self.mode.point[places], strict=True)]
+        found = self.rates.box().covariance(self.mode)[np.ix_(places, places)] * np.outer(
+            slope, slope
+        )
+        uniform = np.array([one.value(one.upper) - one.value(one.lower) for one in own]) ** 2 / 12
+        shrink = np.sqrt(uniform / np.maximum(np.diag(found), uniform))
+        return found * np.outer(shrink, shrink)
+
+    def row(self, name: str) -> Row:
+        """A rate's interval is a profile. The others are normal on the scale of the search."""
+        value = self.values[name]
+        if name in self.rates.held:
+            return Row(value, 0.0, value, value)
+        box, own = self.rates.box(), self.rates.coordinates[name]
+        place = list(self.rates.coordinates).index(name)
+        at, sd = self.mode.point[place], math.sqrt(box.covariance(self.mode)[place, place])
+        ends = np.clip([at - Z * sd, at + Z * sd], own.lower, own.upper)
+        if name in RATES:
+            ends = [box.reach(self.mode, place, direction, Z) for direction in (-1, 1)]
+        lower, upper = (round(own.value(end), 12) + 0.0 for end in ends)
+        return Row(
+            value, (upper - lower) / (2 * Z) if name in RATES else own.slope(at) * sd, lower, upper
+        )
+
+    def later_days(self) -> dict[str, float]:
+        """Refit on the earlier days, beside the static model, and score both on the rest.
+
+        Each day is forecast from all before it. Scores are log densities a day, and errors are in
+        per cent of the mean count.
+        """
+        earlier = replace(self.rates, share=_EARLIER_SHARE)
+        later, timeline = slice(earlier.n_days, None), earlier.variation.timeline
+        counts = ~np.asarray(earlier.variation.timed)
+        level = np.mean(np.asarray(earlier.variation.model.mean)[counts])
+        figures, densities = {"days": len(timeline.kind) - earlier.n_days}, []
+        for name, rates in {"learning": earlier, "static": earlier.static()}.items():
+            scores = rates.evaluate(self.again(rates).mode.point)[2]
+            densities.append(np.asarray(scores.log_density)[later])
+            error = np.sqrt(np.nanmean(np.asarray(scores.error)[later, counts] ** 2))
+            figures |= {f"{name}_log_score": float(densities[-1].mean())}
+            figures |= {f"{name}_error": float(100 * error / max(level, 1e-9))}
+        gains = densities[0] - densities[1]
+        return figures | {"log_score_gain_sd": float(gains.std() / len(gains) ** 0.5)}

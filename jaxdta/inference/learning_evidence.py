@@ -1,0 +1,146 @@
+"""What a day-to-day fit tells the static machinery, which estimates the many effects.
+
+Dependent days come down to three things: their pooled mean, a sample covariance to match, and
+what the strength of the feedback says about theta.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxdta.inference.behaviour import Behaviour
+from jaxdta.inference.indices import Indices
+from jaxdta.inference.noise import Scatter
+from jaxdta.inference.posterior import Posterior
+from jaxdta.inference.priors import DAILY_SPREADS, Assumptions, Normal
+from jaxdta.inference.problem import Problem
+from jaxdta.inference.rounds import Progress
+from jaxdta.inference.sources import Readings, Source
+from jaxdta.inference.terms import Effects
+from jaxdta.inference.variation import Series, Values, Variation, pool_readings
+from jaxdta.likelihood.days import Days, arrange_days
+from jaxdta.likelihood.gaussian import gaussian_log_likelihood
+from jaxdta.likelihood.linalg import invert
+from jaxdta.likelihood.sample import Sample
+from jaxdta.model.autoregression import autocovariances
+
+# The precision of knowing next to nothing about the theta effect.
+VAGUE = 0.01
+
+
+class Feedback(Source):
+    """The feedback's evidence on the theta effect, as one normal observation of it."""
+
+    known: Normal
+
+    def readings(
+        self, indices: Indices, behaviour: Behaviour, effects: Effects, flow: Float[Array, " link"]
+    ) -> Readings:
+        def predict(effects: Effects, *_: Array) -> Array:
+            return effects["theta"][None]
+
+        residual = self.known.centre - predict(effects)
+        return Readings(predict, residual, jnp.full(1, self.known.sd**2), {})
+
+
+class Evidence(NamedTuple):
+    """`remainder` is the part of the log-likelihood that does not depend on the mean flows."""
+
+    problem: Problem
+    remainder: float
+
+
+def with_evidence(
+    static: Problem,
+    of_flow: Float[Array, "counted counted"],
+    variation: Variation,
+    series: Series,
+    values: Values,
+    theta: Normal,
+    singular: bool,
+) -> Evidence:
+    """The `static` problem with its days replaced by what they say under the process `values`.
+
+    `of_flow` is the flows' covariance at the effects about which `variation` was linearised.
+    """
+    pooled = pool_readings(variation, values)
+    deviation, follows = series.values - np.asarray(pooled.mean), series.gaps == 1
+    # Taking away what habit carries over leaves days that are nearly independent.
+    carried = (1 - float(values["switch_rate"])) * (follows.mean() > 0.5)
+    fresh = (deviation[1:] - carried * deviation[:-1])[follows[1:]] if carried else deviation
+    if np.isnan(fresh).all():
+        carried, fresh = 0.0, deviation
+    days = arrange_days(fresh * (1 - 1 / len(deviation)) ** -0.5, singular=singular)
+    excess, scatter = _excess(variation, values, jax.device_put(np.float64(carried)), days)
+    known = jax.device_put(np.ones(excess.shape, bool))
+    feedback = Feedback(*jax.device_put((np.zeros(1, int), Normal(*map(np.float64, theta)))))
+    problem = dataclasses.replace(
+        static,
+        days=arrange_days(np.asarray(pooled.mean)),
+        sample=Sample(of_flow + excess, known, pooled.covariance),
+        scatter=scatter,
+        sources=(*static.sources, feedback),
+    )
+    return Evidence(problem, float(pooled.remainder))
+
+
+@eqx.filter_jit
+def _excess(
+    variation: Variation, values: Values, carried: Array, days: Days
+) -> tuple[Float[Array, "counted counted"], Scatter]:
+    """How far the flows' covariance should rise to match `days` of today - carried × yesterday."""
+    same, lagged = autocovariances(variation.process(values), 1)
+    extra = variation.disturbance(values)
+    drift = 0.0 if extra.drift is None else extra.drift
+    same, lagged = same + extra.daily + drift, lagged + extra.persistence * drift
+    expected, size = (1 + carried**2) * same - carried * (lagged + lagged.T), 1 - carried**2
+    # By way of the score, so that a missing count is replaced by what the others imply.
+    score = jax.grad(gaussian_log_likelihood, 1)(jnp.zeros(len(same)), expected, days)
+    excess = 2 / days.overlap * expected @ score @ expected / size
+    return excess, Scatter(size * invert(expected)[0], days.overlap)
+
+
+def without_daily_spreads(
+    assumptions: Assumptions, progress: Progress
+) -> tuple[Assumptions, Progress]:
+    """The day-to-day fit learns those spreads itself. The feedback is one more row."""
+
+    def lasting(by_name: dict) -> dict:
+        return {name: value for name, value in by_name.items() if name not in DAILY_SPREADS}
+
+    spreads = progress.spreads
+    trust = np.append(spreads.trust, 1.0) if assumptions.robust else spreads.trust
+    spreads = dataclasses.replace(
+        spreads,
+        log=lasting(spreads.log),
+        log_sd=lasting(spreads.log_sd),
+        trust=jax.device_put(trust),
+    )
+    assumptions = dataclasses.replace(
+        assumptions,
+        learned=tuple(lasting(dict.fromkeys(assumptions.learned))),
+        spread_priors=lasting(assumptions.spread_priors),
+        given=lasting(assumptions.given),
+    )
+    return assumptions, dataclasses.replace(progress, spreads=spreads)
+
+
+def theta_from_means(posterior: Posterior, effects: Effects, feedback: Normal) -> Normal:
+    """The posterior of the theta effect, with the evidence of the `feedback` divided out."""
+    variance, theta = float(_theta_variance(posterior, effects)), float(effects["theta"])
+    if variance <= 0:
+        return Normal(theta, VAGUE**-0.5)
+    # Without a prior the metric is damped by a precision of 1.
+    precision = max(1 / variance - posterior.assumptions.flat - feedback.sd**-2, VAGUE)
+    return Normal(theta + (theta - feedback.centre) / feedback.sd**2 / precision, precision**-0.5)
+
+
+@eqx.filter_jit
+def _theta_variance(posterior: Posterior, effects: Effects) -> Float[Array, ""]:
+    unit = jax.tree.map(jnp.zeros_like, effects) | {"theta": jnp.ones(())}
+    return posterior.metric(unit)["theta"]

@@ -1,0 +1,68 @@
+"""What a day-to-day fit found, and what its user should be told."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxdta.workflows.dynamics_options import stability_warning
+
+# A rate whose interval is wider than this is not identified.
+_UNIDENTIFIED = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """`rows` have the estimate, sd, lower and upper of the process's parameters.
+
+    `found` says whether the counts show learning, and `congested` whether any flow feeds back
+    into choice. `counts` are those fitted, on the problem's counted links, and in the days' given
+    order. `later_days` compares the fit with the static model.
+    """
+
+    rows: Mapping[str, Mapping[str, float]]
+    memory: int | None
+    found: bool
+    congested: bool
+    margin: float
+    working_days: bool
+    rate_covariance: Float[np.ndarray, "2 2"]
+    counts: Float[np.ndarray, "day counted"]
+    readings_used: int
+    later_days: Mapping[str, float]
+    converged: bool
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "learning_found": self.found,
+            "stability_margin": self.margin,
+            "calendar": "working days" if self.working_days else "every day",
+            "readings_for_rates": self.readings_used,
+            "later_days": dict(self.later_days),
+        }
+
+    def warnings(self) -> Iterator[str]:
+        if not self.converged:
+            yield "The day-to-day parameters did not converge. Hold one of them with --fix."
+        if not self.found:
+            yield (
+                "The counts show no learning: chance and drift explain their changes from day to "
+                "day. So switch_rate is 1 and learning_rate 0, with intervals as far as the counts "
+                "allow."
+            )
+        rate = self.rows["learning_rate"]
+        if not self.congested and rate["sd"]:
+            yield "learning_rate is not identified: without congestion no route's cost changes."
+        elif rate["upper"] - rate["lower"] > _UNIDENTIFIED:
+            yield "The counts say next to nothing about learning_rate: it is not identified."
+        if message := stability_warning(self.margin):
+            yield message
+        later = self.later_days
+        loss = later["static_log_score"] - later["learning_log_score"]
+        if loss > max(2 * later["log_score_gain_sd"], 1 / later["days"]):
+            yield (
+                f"On the last {later['days']:,} days the static model forecasts better than this "
+                "one. Prefer --dynamics none."
+            )
