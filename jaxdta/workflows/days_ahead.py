@@ -1,0 +1,182 @@
+"""The mean and variance of each coming day's counts, for one stored period."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxdta.inference.prediction import Known, Members, Paths, last_day, run_on
+from jaxdta.inference.priors import DAILY_SPREADS
+from jaxdta.inference.variation import Series, Terms, Variation, count_modes, sum_terms, unit_terms
+from jaxdta.model.autoregression import Autoregression, autoregression
+from jaxdta.model.costs import cost_on_host
+from jaxdta.model.equilibrium import Equilibrium
+from jaxdta.model.learning import Learning
+from jaxdta.model.moments import link_moments
+from jaxdta.model.process import Process, stability_margin
+from jaxdta.network.calendar import Calendar
+from jaxdta.network.values import Network
+from jaxdta.workflows.dynamics_options import DRIFTS, RANGES, RATES, stability_warning
+from jaxdta.workflows.levels import Level, levels
+from jaxdta.workflows.scene import Scene, changed_scene
+from jaxdta.workflows.study import warn
+
+# An ensemble has as many members as keep members × routes near this, within these powers of 2.
+_WORK, _FEWEST_MEMBERS, _MOST_MEMBERS = 2**21, 7, 13
+# The days on the way to a new equilibrium at whose remembered costs new routes are sought.
+_SEARCH_DAYS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_VALUES = ("theta", *RATES, "start_sd", *DAILY_SPREADS, *DRIFTS)
+
+
+class Ahead(NamedTuple):
+    network: Network
+    mean: Float[np.ndarray, "day link"]
+    variance: Float[np.ndarray, "day link"]
+    converged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _Setting:
+    """A scene with its levels, and the covariances of a day's counts there."""
+
+    scene: Scene
+    level: Level
+
+    @cached_property
+    def terms(self) -> Terms:
+        scene = self.scene
+        at = scene.fit.demand, scene.probability, scene.flow, scene.flow + self.level.bias
+        return unit_terms(scene.links, *jax.device_put(at))
+
+    @cached_property
+    def covariances(self) -> tuple[Array, Array]:
+        """Of the daily noise and of the drift."""
+        return eqx.filter_jit(sum_terms)(self.terms, _values(self.scene), len(self.scene.flow))
+
+    @cached_property
+    def of_flow(self) -> Float[np.ndarray, " link"]:
+        scene = self.scene
+        at = jax.device_put((scene.fit.demand, scene.probability))
+        return np.maximum(np.diag(link_moments(scene.links, *at, scene.law)[1]), 0)
+
+
+def days_ahead(
+    before: Scene, changed: Network | None, ahead: Int[np.ndarray, " day"], seed: int
+) -> Ahead:
+    """`ahead` says how many days of the process after the last one each day comes."""
+    fit, after, converged = before.fit, before, bool(before.state.converged)
+    learning = fit.count is not None
+    if changed is not None:
+        after, converged = changed_scene(before, changed, lambda scene: _on_the_way(before, scene))
+        if not _adapts(before):
+            warn("The fit has no rate of learning, so the change is known to all from day 1.")
+    old, new = map(_Setting, (before, after), levels(before, after))
+    new = old if after is before else new
+    mean, (daily, drift) = after.flow + new.level.bias, map(np.diag, new.covariances)
+    steady = daily + drift + (fit.covariate_sd * mean) ** 2
+    if not learning:
+        variance = new.of_flow + steady + new.level.variance
+        return Ahead(
+            after.network, *(np.tile(part, (len(ahead), 1)) for part in (mean, variance)), converged
+        )
+
+    process = _process(after)
+    if message := stability_warning(float(stability_margin(process, after.state.flow))):
+        warn(message)
+    state_key, run_key = jax.random.split(jax.random.key(seed))
+    members, known = _last_day(old, state_key)
+    rates = _draw_rates(before, len(members.flow), seed)
+    paths = _run(before, after, members, rates, run_key, int(ahead[-1]))
+    kept = after.share_kept() ** 2
+    unseen = after.carried(np.maximum(old.of_flow - known.habit, 0))
+    variance = paths.variance[ahead - 1] + np.outer((1 - fit.switch_rate) ** (2 * ahead), unseen)
+    variance += steady - np.outer(
+        fit.drift_persistence ** (2 * ahead), np.minimum(kept * after.carried(known.drift), drift)
+    )
+    variance += np.maximum(new.level.variance - kept * after.carried(known.level), 0)
+    mean = paths.mean[ahead - 1] + new.level.bias
+    return Ahead(after.network, after.is_open * mean, after.is_open * variance, converged)
+
+
+def _values(scene: Scene) -> dict[str, Array]:
+    return jax.device_put({name: np.float64(getattr(scene.fit, name)) for name in _VALUES})
+
+
+def _adapts(scene: Scene) -> bool:
+    return scene.fit.memory is not None or scene.fit.learning_rate > 0
+
+
+def _process(scene: Scene) -> Process:
+    values, demand = _values(scene), jax.device_put(scene.fit.demand)
+    rule = Learning(values["switch_rate"], values["learning_rate"], scene.fit.memory)
+    return Process(scene.index, scene.cost, scene.choice, demand, scene.law, rule)
+
+
+def _last_day(old: _Setting, key: Array) -> tuple[Members, Known]:
+    scene, fit, counted = old.scene, old.scene.fit, old.scene.fit.counted_link
+    n_modes = count_modes(len(fit.flow), fit.memory)
+    model = autoregression(_process(scene), scene.links, scene.state, n_modes=n_modes)
+    calendar = Calendar.of(fit.day, fit.series)
+    days = np.asarray(fit.count)[calendar.order], calendar.gaps(fit.working_days)
+    series = Series(counted, np.zeros(len(counted), bool), *days, np.asarray(fit.least_variance))
+    variation = Variation.of(
+        eqx.filter_jit(Autoregression.select)(model, counted), old.terms, series
+    )
+    power = round(math.log2(_WORK / max(len(scene.routes), len(fit.flow))))
+    n_members = 2 ** min(max(power, _FEWEST_MEMBERS), _MOST_MEMBERS)
+    level = jax.device_put((scene.flow + old.level.bias)[counted])
+    at = variation, _values(scene), old.covariances[1], level
+    return jax.device_get(last_day(key, model, *at, n_members))
+
+
+def _draw_rates(scene: Scene, n_members: int, seed: int) -> Float[np.ndarray, "member 2"]:
+    estimate = [getattr(scene.fit, name) for name in RATES]
+    random, covariance = np.random.default_rng(seed), np.asarray(scene.fit.rate_covariance)
+    rates = random.multivariate_normal(estimate, covariance, n_members, method="eigh")
+    rates[0], rates[:, 1] = estimate, rates[:, 1] * _adapts(scene)
+    return np.clip(rates, *np.transpose([RANGES[name] for name in RATES]))
+
+
+def _on_the_way(before: Scene, after: Scene) -> list[np.ndarray]:
+    if not _adapts(before):
+        return []
+    none = np.zeros((1, len(before.flow)))
+    at_rest = Members(none, np.tile(none, (1, before.fit.memory or 1, 1)), none, none)  # pyright: ignore[reportArgumentType]
+    paths = _run(
+        before, after, at_rest, _draw_rates(before, 1, 0), jax.random.key(0), max(_SEARCH_DAYS)
+    )
+    return [paths.recalled[day - 1] for day in _SEARCH_DAYS]
+
+
+def _run(
+    before: Scene, after: Scene, members: Members, rates: np.ndarray, key: Array, days: int
+) -> Paths:
+    """Carry the last day over to the links and routes of `after`, and run on."""
+    flow, remembered = jax.device_put((members.flow, members.memory))
+    memory = np.asarray(_remember(_process(before), before.state, flow, remembered))
+    # Nobody has met a new link's congestion yet.
+    memory = after.carried(memory, cost_on_host(after.cost, 0 * after.flow))
+    if not _adapts(before):
+        memory = np.broadcast_to(after.state.cost, memory.shape)
+    share = np.zeros(len(after.index.pair))
+    share[: len(after.old_route)] = before.probability[after.old_route]
+    drift, level = (after.share_kept() * after.carried(np.asarray(part)) for part in members[2:])
+    flow = after.is_open * after.carried(np.asarray(members.flow))
+    start = (
+        share,
+        Members(flow, memory, drift, level),
+        rates,
+        np.float64(before.fit.drift_persistence),
+    )  # pyright: ignore[reportArgumentType]
+    return jax.device_get(run_on(key, _process(after), *jax.device_put(start), days))
+
+
+@eqx.filter_jit
+def _remember(process: Process, at: Equilibrium, flow: Array, memory: Array) -> Array:
+    """Each member's memory once it has met the last day's costs."""
+    return jax.vmap(process.remember)(at.cost + memory, at.flow + flow)

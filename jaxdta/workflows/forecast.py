@@ -1,0 +1,116 @@
+"""Forecast the coming days' counts from a stored fit."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxdta.errors import InputError
+from jaxdta.inference.profile import Z
+from jaxdta.io import check_destination, write_results
+from jaxdta.io.netcdf import read_fit
+from jaxdta.io.sources import Source
+from jaxdta.io.stored import StoredFit, StoredPeriod
+from jaxdta.network.calendar import Calendar, weekday_of
+from jaxdta.network.values import Network
+from jaxdta.workflows.days_ahead import days_ahead
+from jaxdta.workflows.fit import Fit
+from jaxdta.workflows.options import check_seed
+from jaxdta.workflows.scene import fitted_scene
+from jaxdta.workflows.study import MAX_LINKS, File, files_among, load_roads, running, warn
+from jaxdta.workflows.summary import summarise
+
+_FILES = ["forecast.csv", "forecast.json"]
+_MAX_DAYS, _MAX_ROWS = 3_660, 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """The table that `forecast` writes, and its summary."""
+
+    counts: pd.DataFrame
+    summary: dict[str, Any]
+
+
+def forecast(
+    fit: Fit | File,
+    *,
+    days: int,
+    network: Network | Source | None = None,
+    out: File | None = None,
+    seed: int = 0,
+    progress: Callable[[str], None] = lambda message: None,
+) -> Forecast:
+    """Forecast each link's count on the `days` after the last, with 95% intervals.
+
+    `fit` is a result of `fit`, its folder or its fit.nc. `network` is the network as it will be
+    from the first of those days.
+    """
+    began, inputs = time.perf_counter(), files_among(fit, network)
+    check_seed(seed)
+    if out is not None:
+        check_destination(Path(out), "forecast", _FILES, inputs)
+    stored = fit.stored if isinstance(fit, Fit) else read_fit(Path(fit))
+    tables, converged = [], True
+    with running() as notes:
+        changed = None if network is None else load_roads(network, None)[0]
+        _check_size(stored, changed, days)
+        for number, period in enumerate(stored.periods, 1):
+            progress(f"period {number} of {len(stored.periods)}")
+            table, settled = _period_table(stored, period, changed, days, seed)
+            tables.append(table if period.period is None else table.assign(period=period.period))
+            converged &= settled and bool(period.converged)
+    learning = any(period.count is not None for period in stored.periods)
+    figures = {"converged": converged, "dynamics": "learning" if learning else "none"}
+    options = {"days": days, "changed_network": network is not None}
+    table = pd.concat(tables, ignore_index=True)
+    summary = summarise(figures, notes, options, inputs, seed, began)
+    if out is not None:
+        write_results(
+            Path(out), "forecast", dict(zip(_FILES, (table, summary), strict=True)), inputs
+        )
+    return Forecast(table, summary)
+
+
+def _check_size(stored: StoredFit, changed: Network | None, days: int) -> None:
+    n_links = len(stored.roads.link_id if changed is None else changed.link_ids)
+    if n_links > MAX_LINKS:
+        raise InputError(
+            f"The network has {n_links:,} links, and a forecast takes at most {MAX_LINKS:,}. Cut it to the study area."
+        )
+    most = min(_MAX_DAYS, _MAX_ROWS // (n_links * len(stored.periods)))
+    if days not in range(1, most + 1):
+        raise InputError(f"--days must be from 1 to {most:,} here.")
+
+
+def _period_table(
+    stored: StoredFit, period: StoredPeriod, changed: Network | None, days: int, seed: int
+) -> tuple[pd.DataFrame, bool]:
+    if not period.converged:
+        warn("The fit did not converge, so neither can this forecast be relied on.")
+    if len(period.day) == 1:
+        warn("The fit saw one day, so the intervals allow only for the demand law's variation.")
+    calendar = Calendar.of(period.day, period.series)
+    when, ahead = calendar.following(days, period.working_days)
+    found = days_ahead(fitted_scene(stored.roads, period), changed, ahead, seed)
+    factor = period.weekday_factor[weekday_of(when), None]
+    mean, sd = factor * np.maximum(found.mean, 0), factor * np.sqrt(np.maximum(found.variance, 0))
+    sound = found.converged and bool(np.isfinite([mean, sd]).all())
+    if not sound:
+        warn("The equilibrium or its routes did not converge. Check the network's capacities.")
+    link_ids = found.network.link_ids
+    columns = {
+        "day": np.repeat(np.arange(1, days + 1), len(link_ids)),
+        "link_id": np.tile(link_ids.astype(object), days),
+        "mean": mean.ravel(),
+        "sd": sd.ravel(),
+        "lower": np.maximum(mean - Z * sd, 0).ravel(),
+        "upper": (mean + Z * sd).ravel(),
+    }
+    if calendar.dated:
+        columns["date"] = np.repeat(when.astype("datetime64[D]").astype(str), len(link_ids))
+    return pd.DataFrame(columns), sound
