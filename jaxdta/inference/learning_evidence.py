@@ -15,7 +15,6 @@ from jaxtyping import Array, Float
 
 from jaxdta.inference.behaviour import Behaviour
 from jaxdta.inference.indices import Indices
-from jaxdta.inference.noise import Scatter
 from jaxdta.inference.posterior import Posterior
 from jaxdta.inference.priors import DAILY_SPREADS, Assumptions, Normal
 from jaxdta.inference.problem import Problem
@@ -26,7 +25,7 @@ from jaxdta.inference.variation import Series, Values, Variation, pool_readings
 from jaxdta.likelihood.days import Days, arrange_days
 from jaxdta.likelihood.gaussian import gaussian_log_likelihood
 from jaxdta.likelihood.linalg import invert
-from jaxdta.likelihood.sample import Sample
+from jaxdta.likelihood.sample import Sample, Scatter
 from jaxdta.model.autoregression import autocovariances
 
 # The precision of knowing next to nothing about the theta effect.

@@ -132,9 +132,8 @@ class Rates:
         """The negative log-likelihood, its gradient, and how well every day is foreseen."""
         used = np.arange(len(self.variation.timeline.kind)) < self.n_days
         values = {name: np.float64(value) for name, value in self.values(point).items()}
-        (value, scores), gradient = jax.device_get(
-            _misfit(*jax.device_put((values, used)), self.variation)
-        )
+        values, used = jax.device_put((values, used))
+        (value, scores), gradient = jax.device_get(_misfit(values, used, self.variation))
         pairs = zip(self.coordinates.items(), point, strict=True)
         slopes = [
             0 if name in self.held else gradient[name] * own.slope(x) for (name, own), x in pairs

@@ -47,7 +47,7 @@ class Series(NamedTuple):
 
 
 class Variation(eqx.Module):
-    """`model` has the readings' averages as its mean, and `wide` is their levels' prior variance."""
+    """`model` has the readings' averages as its mean. `wide` is their levels' prior variance."""
 
     model: Autoregression
     terms: Terms

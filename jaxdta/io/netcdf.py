@@ -5,7 +5,7 @@ import zlib
 from dataclasses import fields
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 import h5netcdf
 import h5py
@@ -37,12 +37,13 @@ def read_fit(path: Path) -> StoredFit:
         raise InputError(f"{path} does not exist. Give the folder that fit wrote its results to.")
     try:
         with h5netcdf.File(path, "r") as file:
-            if (found := int(file.attrs["format_version"])) > FORMAT_VERSION:
+            about: Any = file.attrs
+            if (found := int(about["format_version"])) > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format version {found}, and this jaxdta reads up to "
                     f"{FORMAT_VERSION}. Upgrade jaxdta."
                 )
-            groups = (file[f"period_{number + 1}"] for number in range(file.attrs["periods"]))
+            groups = (file[f"period_{number + 1}"] for number in range(about["periods"]))
             periods = tuple(_read(group, StoredPeriod) for group in groups)
             return StoredFit(_read(file, StoredRoads), periods)
     except InputError:
@@ -53,63 +54,51 @@ def read_fit(path: Path) -> StoredFit:
 
 
 def _write(group: Any, record: StoredRoads | StoredPeriod) -> None:
-    """Single values are attributes, and arrays are variables."""
     written = {}
-    for field in fields(record):
-        if (value := getattr(record, field.name)) is None:
+    for name, hint in get_type_hints(type(record), include_extras=True).items():
+        if (value := getattr(record, name)) is None:
             continue
-        if not (dimensions := field.metadata["dimensions"]):
-            group.attrs[field.name] = written[field.name] = (
-                int(value) if isinstance(value, bool) else value
-            )
-            continue
-        written[field.name] = value = _compact(np.asarray(value))
-        for name, size in zip(dimensions, value.shape, strict=True):
-            if name not in group.dimensions:
-                group.dimensions[name] = size
+        meaning, *rest = hint.__metadata__
+        dimensions = tuple("".join(rest).split())
+        written[name] = value = _compact(np.asarray(value))
+        for dimension, size in zip(dimensions, value.shape, strict=True):
+            if dimension not in group.dimensions:
+                group.dimensions[dimension] = size
         kind = h5py.string_dtype() if value.dtype == object else value.dtype
-        variable = group.create_variable(field.name, tuple(dimensions), kind, value)
-        variable.attrs["long_name"] = field.metadata["meaning"]
+        group.create_variable(name, dimensions, kind, value).attrs["long_name"] = meaning
     group.attrs["checksum"] = _checksum(written)
 
 
 def _read(group: Any, kind: type[Record]) -> Record:
-    values = {}
-    for field in fields(kind):
-        if field.name in group.variables:
-            value = group.variables[field.name][...]
-            text = value.dtype == object
-            values[field.name] = (
-                np.array([item.decode() for item in value], object) if text else value
-            )
-        elif field.name in group.attrs:
-            values[field.name] = np.asarray(group.attrs[field.name]).item()
+    names = [field.name for field in fields(kind) if field.name in group.variables]
+    values = {name: np.asarray(group.variables[name][...]) for name in names}
+    for name, value in values.items():
+        if value.dtype.kind in "OS":
+            values[name] = np.vectorize(bytes.decode, [object])(value)
     if group.attrs["checksum"] != _checksum(values):
         raise ValueError
     return kind(**{name: _widened(value) for name, value in values.items()})
 
 
 def _compact(values: np.ndarray) -> np.ndarray:
-    """Text as objects, and positions in the smallest type that holds them."""
-    if values.dtype.kind in "iu":
-        return values.astype(np.min_scalar_type(values.max(initial=0)))
+    """Text as objects, and whole numbers, which are never negative, in the smallest type."""
+    if values.dtype.kind in "biu":
+        return values.astype(np.min_scalar_type(int(values.max(initial=0))))
     return values if values.dtype.kind == "f" else values.astype(object)
 
 
-def _widened(value: Any) -> Any:
-    if not isinstance(value, np.ndarray):
-        return value
-    return value.astype({"u": int, "f": float, "O": str}[value.dtype.kind])
+def _widened(values: np.ndarray) -> Any:
+    wide = values.astype({"u": int, "f": float, "O": str}[values.dtype.kind])
+    return wide if wide.ndim else wide.item()
 
 
-def _checksum(values: dict[str, Any]) -> int:
-    """CRC-32 of the names and values in order: numbers little-endian, and text as UTF-8."""
+def _checksum(values: dict[str, np.ndarray]) -> int:
+    """CRC-32 of the names and values, by name: numbers little-endian, and text as UTF-8."""
     total = 0
     for name, value in sorted(values.items()):
-        array = np.asarray(value, object if isinstance(value, str) else None)
-        if array.dtype == object:
-            content = "\0".join(array.ravel()).encode()
+        if value.dtype == object:
+            content = "\0".join(value.ravel()).encode()
         else:
-            content = array.astype(array.dtype.newbyteorder("<") if array.ndim else "<f8").tobytes()
+            content = value.astype(value.dtype.newbyteorder("<")).tobytes()
         total = zlib.crc32(content, zlib.crc32(name.encode(), total))
     return total

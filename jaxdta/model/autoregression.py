@@ -16,6 +16,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdta.model.demand_laws import Fixed
@@ -67,7 +68,8 @@ class Autoregression(eqx.Module):
         """The length of the modes' part of a state."""
         return (self.learning.depth + 2) * self.n_modes
 
-    def select(self, readings: Int[Array, " kept"]) -> "Autoregression":
+    @eqx.filter_jit
+    def select(self, readings: Int[Array | np.ndarray, " kept"]) -> "Autoregression":
         rows = jnp.concatenate([jnp.arange(self.n_modes), self.n_modes + readings])
         own = self.link[readings], self.gain[readings], self.mean[readings]
         moments = self.covariance[rows][:, rows], self.response[rows]
@@ -121,6 +123,7 @@ class Autoregression(eqx.Module):
         cross = jnp.linalg.solve(fading, shock[:core, core:])
         return jnp.block([[total, cross], [cross.T, self.covariance[n:, n:]]])
 
+    @eqx.filter_jit
     def margin(self) -> Float[Array, ""]:
         """See `stability_margin`."""
         return 1 - self.theta * self.modes.feedback[0] * self.learning.amplification()

@@ -13,11 +13,10 @@ from jaxtyping import Array, Float, Int
 from jaxdta.inference.prediction import Known, Members, Paths, last_day, run_on
 from jaxdta.inference.priors import DAILY_SPREADS
 from jaxdta.inference.variation import Series, Terms, Variation, count_modes, sum_terms, unit_terms
-from jaxdta.model.autoregression import Autoregression, autoregression
+from jaxdta.model.autoregression import autoregression
 from jaxdta.model.costs import cost_on_host
 from jaxdta.model.equilibrium import Equilibrium
 from jaxdta.model.learning import Learning
-from jaxdta.model.moments import link_moments
 from jaxdta.model.process import Process, stability_margin
 from jaxdta.network.calendar import Calendar
 from jaxdta.network.values import Network
@@ -60,9 +59,7 @@ class _Setting:
 
     @cached_property
     def of_flow(self) -> Float[np.ndarray, " link"]:
-        scene = self.scene
-        at = jax.device_put((scene.fit.demand, scene.probability))
-        return np.maximum(np.diag(link_moments(scene.links, *at, scene.law)[1]), 0)
+        return np.maximum(np.diag(self.scene.covariance(self.scene.law)), 0)
 
 
 def days_ahead(
@@ -81,9 +78,8 @@ def days_ahead(
     steady = daily + drift + (fit.covariate_sd * mean) ** 2
     if not learning:
         variance = new.of_flow + steady + new.level.variance
-        return Ahead(
-            after.network, *(np.tile(part, (len(ahead), 1)) for part in (mean, variance)), converged
-        )
+        mean, variance = (np.tile(part, (len(ahead), 1)) for part in (mean, variance))
+        return Ahead(after.network, mean, variance, converged)
 
     process = _process(after)
     if message := stability_warning(float(stability_margin(process, after.state.flow))):
@@ -124,9 +120,7 @@ def _last_day(old: _Setting, key: Array) -> tuple[Members, Known]:
     calendar = Calendar.of(fit.day, fit.series)
     days = np.asarray(fit.count)[calendar.order], calendar.gaps(fit.working_days)
     series = Series(counted, np.zeros(len(counted), bool), *days, np.asarray(fit.least_variance))
-    variation = Variation.of(
-        eqx.filter_jit(Autoregression.select)(model, counted), old.terms, series
-    )
+    variation = Variation.of(model.select(counted), old.terms, series)
     power = round(math.log2(_WORK / max(len(scene.routes), len(fit.flow))))
     n_members = 2 ** min(max(power, _FEWEST_MEMBERS), _MOST_MEMBERS)
     level = jax.device_put((scene.flow + old.level.bias)[counted])
@@ -146,11 +140,13 @@ def _on_the_way(before: Scene, after: Scene) -> list[np.ndarray]:
     if not _adapts(before):
         return []
     none = np.zeros((1, len(before.flow)))
-    at_rest = Members(none, np.tile(none, (1, before.fit.memory or 1, 1)), none, none)  # pyright: ignore[reportArgumentType]
+    at_rest = Members(
+        *jax.device_put((none, np.tile(none, (1, before.fit.memory or 1, 1)), none, none))
+    )
     paths = _run(
         before, after, at_rest, _draw_rates(before, 1, 0), jax.random.key(0), max(_SEARCH_DAYS)
     )
-    return [paths.recalled[day - 1] for day in _SEARCH_DAYS]
+    return list(np.asarray(paths.recalled)[np.array(_SEARCH_DAYS) - 1])
 
 
 def _run(
@@ -165,15 +161,11 @@ def _run(
         memory = np.broadcast_to(after.state.cost, memory.shape)
     share = np.zeros(len(after.index.pair))
     share[: len(after.old_route)] = before.probability[after.old_route]
-    drift, level = (after.share_kept() * after.carried(np.asarray(part)) for part in members[2:])
-    flow = after.is_open * after.carried(np.asarray(members.flow))
-    start = (
-        share,
-        Members(flow, memory, drift, level),
-        rates,
-        np.float64(before.fit.drift_persistence),
-    )  # pyright: ignore[reportArgumentType]
-    return jax.device_get(run_on(key, _process(after), *jax.device_put(start), days))
+    drift, level = (after.share_kept() * after.carried(part) for part in members[2:])
+    carried = after.is_open * after.carried(members.flow), memory, drift, level
+    members, persistence = Members(*jax.device_put(carried)), _values(after)["drift_persistence"]
+    share, drawn = jax.device_put((share, rates))
+    return jax.device_get(run_on(key, _process(after), share, members, drawn, persistence, days))
 
 
 @eqx.filter_jit

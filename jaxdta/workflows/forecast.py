@@ -54,7 +54,8 @@ def forecast(
     check_seed(seed)
     if out is not None:
         check_destination(Path(out), "forecast", _FILES, inputs)
-    stored = fit.stored if isinstance(fit, Fit) else read_fit(Path(fit))
+    if (stored := fit.stored if isinstance(fit, Fit) else read_fit(Path(fit))) is None:
+        raise InputError("This result has tables only. Give the folder that fit wrote.")
     tables, converged = [], True
     with running() as notes:
         changed = None if network is None else load_roads(network, None)[0]
@@ -80,7 +81,8 @@ def _check_size(stored: StoredFit, changed: Network | None, days: int) -> None:
     n_links = len(stored.roads.link_id if changed is None else changed.link_ids)
     if n_links > MAX_LINKS:
         raise InputError(
-            f"The network has {n_links:,} links, and a forecast takes at most {MAX_LINKS:,}. Cut it to the study area."
+            f"The network has {n_links:,} links, and a forecast takes at most "
+            f"{MAX_LINKS:,}. Cut it to the study area."
         )
     most = min(_MAX_DAYS, _MAX_ROWS // (n_links * len(stored.periods)))
     if days not in range(1, most + 1):

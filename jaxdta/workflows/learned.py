@@ -22,7 +22,7 @@ class Learned:
     order. `later_days` compares the fit with the static model.
     """
 
-    rows: Mapping[str, Mapping[str, float]]
+    rows: dict[str, dict[str, float]]
     memory: int | None
     found: bool
     congested: bool

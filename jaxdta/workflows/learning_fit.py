@@ -6,6 +6,7 @@ is in both, and each takes what the other knows of it as its prior.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -36,12 +37,14 @@ from jaxdta.model.learning import Learning
 from jaxdta.model.moments import LinkIndex, index_links
 from jaxdta.model.process import Process
 from jaxdta.network.calendar import Calendar
-from jaxdta.workflows.calibrate import Search
+from jaxdta.workflows.calibrate import Search, calibrate
 from jaxdta.workflows.calibration import Calibration, Solution
 from jaxdta.workflows.dynamics_options import DRIFTS, RANGES, RATES, Plan
 from jaxdta.workflows.learned import Learned
-from jaxdta.workflows.learning_setup import fitted_series, telling_readings
+from jaxdta.workflows.learning_setup import check_periods, fitted_series, telling_readings
+from jaxdta.workflows.periods import Period
 from jaxdta.workflows.plain_counts import used_counts
+from jaxdta.workflows.specification import Specification
 
 _MAX_TURNS = 8
 # The turns end when one gains less than this in log density, and this much more a reading.
@@ -60,8 +63,7 @@ class _View(NamedTuple):
     of_flow: Float[Array, "counted counted"]
 
     def variation(self, series: Series, readings: np.ndarray) -> Variation:
-        model = eqx.filter_jit(Autoregression.select)(self.model, readings)
-        return Variation.of(model, self.terms, series.select(readings))
+        return Variation.of(self.model.select(readings), self.terms, series.select(readings))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +121,15 @@ def _view(
     )
     count = state.flow.at[problem.counted].set(problem.days.average)
     return _View(model, unit_terms(links, demand, state.probability, state.flow, count), of_flow)
+
+
+def learn_periods(
+    periods: Sequence[Period], specification: Specification, plan: Plan, search: Search
+) -> list[Calibration]:
+    """Each period is a process of its own, and is fitted alone."""
+    check_periods(periods)
+    static = (calibrate([period], specification, search)[0] for period in periods)
+    return [learn(fit, plan, search) for fit in static]
 
 
 def learn(fit: Calibration, plan: Plan, search: Search) -> Calibration:

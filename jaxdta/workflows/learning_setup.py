@@ -39,7 +39,7 @@ def check_periods(periods: Sequence[Period]) -> None:
 
 
 def fitted_series(fit: Calibration, counts: Counts, used: UsedCounts, calendar: Calendar) -> Series:
-    """The counts that the static fit used, then any travel times, in the units of perceived cost."""
+    """The counts that the static fit used, then any travel times in units of perceived cost."""
     links, values, least = used.links, used.values, used.least_variance
     if (times := fit.period.times) is not None:
         of_days = pd.DataFrame(times.values, _labels(times)).reindex(_labels(counts)).to_numpy()
@@ -61,7 +61,7 @@ def _labels(counts: Counts) -> pd.MultiIndex:
 
 
 def telling_readings(model: Autoregression, series: Series) -> Int[np.ndarray, " kept"]:
-    """As many readings as the rates can afford: half for their feedback, half counts of all sizes."""
+    """As many readings as can be afforded: half for their feedback, half counts of all sizes."""
     days, n = series.values.shape
     most = max(_FEWEST_READINGS, round((_WORK / days) ** (1 / 3)))
     if n <= most:

@@ -6,15 +6,15 @@ It is carried to a changed network by that network's own sensitivities.
 
 from typing import NamedTuple
 
-import jax
+import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 from scipy import linalg, sparse
 
 from jaxdta.inference.spreads import TAIL_DEGREES
 from jaxdta.io.stored import StoredPeriod
+from jaxdta.model.costs import LinkCost
 from jaxdta.model.demand_laws import Fixed
-from jaxdta.model.moments import link_moments
 from jaxdta.network.route_set import grouping
 from jaxdta.workflows.scene import Scene
 
@@ -98,9 +98,8 @@ def levels(before: Scene, after: Scene) -> tuple[Level, Level]:
 
 def _response(scene: Scene) -> _Response:
     fit, routes, theta = scene.fit, scene.routes, scene.fit.theta
-    demand, probability = jax.device_put((fit.demand, scene.probability))
-    of_choice = np.asarray(link_moments(scene.links, demand, probability, Fixed())[1])
-    slope = np.asarray(jax.jit(lambda cost, flow: cost.slope(flow))(scene.cost, scene.state.flow))
+    of_choice = scene.covariance(Fixed())
+    slope = np.asarray(eqx.filter_jit(LinkCost.slope)(scene.cost, scene.state.flow))
     to_loading = linalg.inv(np.eye(len(slope)) + theta * of_choice * slope)
     to_utility = -to_loading @ of_choice * np.asarray(scene.state.cost)
     route_flow = sparse.diags_array(fit.demand[routes.pair] * scene.probability)

@@ -7,7 +7,7 @@ from functools import cached_property
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import ArrayLike, Float, Int
 
 from jaxdta.errors import InputError
 from jaxdta.io.stored import StoredPeriod, StoredRoads
@@ -15,7 +15,7 @@ from jaxdta.model.choice import Logit, PathSizeLogit
 from jaxdta.model.costs import GeneralisedCost, bpr, cost_on_host
 from jaxdta.model.demand_laws import DemandLaw, demand_law_named
 from jaxdta.model.equilibrium import Equilibrium, equilibrium
-from jaxdta.model.moments import LinkIndex, index_links
+from jaxdta.model.moments import LinkIndex, index_links, link_moments
 from jaxdta.model.padding import pad_like
 from jaxdta.model.route_index import RouteIndex, lay_out_routes
 from jaxdta.network.paths import RoadGraph, name_pairs, road_graph, shortest_routes
@@ -76,9 +76,14 @@ class Scene:
     def is_open(self) -> np.ndarray:
         return np.isfinite(self.network.free_flow_time)
 
-    def carried(self, values: np.ndarray, new: float | np.ndarray = 0.0) -> np.ndarray:
+    def covariance(self, law: DemandLaw) -> Float[np.ndarray, "link link"]:
+        """Of one day's flows."""
+        demand, probability = jax.device_put((self.fit.demand, self.probability))
+        return np.asarray(link_moments(self.links, demand, probability, law)[1])
+
+    def carried(self, values: ArrayLike, new: float | np.ndarray = 0.0) -> np.ndarray:
         """Values whose last axis is the fit's links, on these links."""
-        return np.where(self.old_link >= 0, values[..., self.old_link], new)
+        return np.where(self.old_link >= 0, np.asarray(values)[..., self.old_link], new)
 
     def share_kept(self) -> Float[np.ndarray, " link"]:
         """How much of its old flow each link keeps, at most all. Its errors shrink with it."""
@@ -161,7 +166,7 @@ def _match_links(old: Network, new: Network) -> Int[np.ndarray, " link"]:
         return by_id
     ends = [pd.DataFrame({"tail": one.from_node, "head": one.to_node}) for one in (old, new)]
     same = (by_id >= 0) & (ends[0].to_numpy()[by_id] == ends[1].to_numpy()).all(axis=1)
-    left = ends[0].drop(index=by_id[same]), ends[1][~same]
+    left = ends[0].drop(index=by_id[same].tolist()), ends[1][~same]
     keys = [part.assign(twin=part.groupby(["tail", "head"]).cumcount()) for part in left]
     place = pd.MultiIndex.from_frame(keys[0]).get_indexer(pd.MultiIndex.from_frame(keys[1]))
     by_id[~same] = np.append(left[0].index, -1)[place]
@@ -182,10 +187,9 @@ def _surviving_routes(
 
 def _graph(scene: Scene) -> RoadGraph | None:
     network, fit = scene.network, scene.fit
-    if (
-        network.from_node is None
-        or not np.isin(fit.zone_id, [network.from_node, network.to_node]).all()
-    ):  # pyright: ignore[reportArgumentType]
+    if network.from_node is None or network.to_node is None:
+        return None
+    if not np.isin(fit.zone_id, np.append(network.from_node, network.to_node)).all():
         return None
     ends = fit.zone_id[fit.origin], fit.zone_id[fit.destination]
     return road_graph(network, *ends, scene.roads.closed_node.tolist())
@@ -204,6 +208,6 @@ def _require_routes(fit: StoredPeriod, routes: RouteSet) -> None:
     if (stranded := np.bincount(routes.pair, minlength=routes.n_pairs) == 0).any():
         ends = fit.zone_id[fit.origin[stranded]], fit.zone_id[fit.destination[stranded]]
         raise InputError(
-            f"On the changed network {fit.demand[stranded].sum():,.6g} trips have no route, between "
-            f"these pairs: {name_pairs(*ends)}. Leave them a way through."
+            f"On the changed network {fit.demand[stranded].sum():,.6g} trips have no route, "
+            f"between these pairs: {name_pairs(*ends)}. Leave them a way through."
         )

@@ -33,7 +33,7 @@ def stored_fit(fits: Sequence[Calibration], inputs: Inputs) -> StoredFit:
         beta=network.beta,
         path_length=study.path_length,
         closed_node=np.array(sorted(network.closed_nodes.union(zones)), str),
-        hours=inputs.hours,
+        hours=float(inputs.hours),
         demand_law=fits[0].solution.specification.law,
     )
     return StoredFit(roads, tuple(_period(fit, inputs) for fit in fits))
