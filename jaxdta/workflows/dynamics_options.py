@@ -71,7 +71,12 @@ class Plan:
 
 
 def plan_learning(
-    dynamics: Dynamics, memory: int | None, model: Model, method: Method, law: Law, fix: Fixes
+    dynamics: Dynamics,
+    memory: int | None,
+    model: Model | None,
+    method: Method,
+    law: Law,
+    fix: Fixes,
 ) -> tuple[Plan | None, Fixes]:
     """Check a fit's options. Also give the part of `fix` that the static model has."""
     check_dynamics(dynamics, memory, law)
@@ -81,7 +86,7 @@ def plan_learning(
         raise InputError(
             f"--method {method} takes days as independent. Use map or mle for learning."
         )
-    own = [*RATES, "start_sd", *DRIFTS * (model == "robust" and method != "mle")]
+    own = [*RATES, "start_sd", *DRIFTS * (model != "plain" and method != "mle")]
     held = check_fixes({name: fix[name] for name in own if name in fix}, own)
     check_rates(held)
     # One day's costs have no weights to learn.

@@ -42,6 +42,8 @@ from jaxdta.workflows.calibration import Calibration, Solution
 from jaxdta.workflows.dynamics_options import DRIFTS, RANGES, RATES, Plan
 from jaxdta.workflows.learned import Learned
 from jaxdta.workflows.learning_setup import check_periods, fitted_series, telling_readings
+from jaxdta.workflows.likelihoods import Chosen
+from jaxdta.workflows.options import Likelihood
 from jaxdta.workflows.periods import Period
 from jaxdta.workflows.plain_counts import used_counts
 from jaxdta.workflows.specification import Specification
@@ -123,13 +125,19 @@ def _view(
     return _View(model, unit_terms(links, demand, state.probability, state.flow, count), of_flow)
 
 
-def learn_periods(
-    periods: Sequence[Period], specification: Specification, plan: Plan, search: Search
-) -> list[Calibration]:
+def learn_with(
+    likelihood: Likelihood,
+    plan: Plan,
+    periods: Sequence[Period],
+    specification: Specification,
+    search: Search,
+) -> Chosen:
     """Each period is a process of its own, and is fitted alone."""
+    if likelihood not in ("auto", "gaussian"):
+        raise InputError(f"--likelihood {likelihood} takes days as independent. Leave it out.")
     check_periods(periods)
     static = (calibrate([period], specification, search)[0] for period in periods)
-    return [learn(fit, plan, search) for fit in static]
+    return Chosen([learn(fit, plan, search) for fit in static], "gaussian", "days are dependent")
 
 
 def learn(fit: Calibration, plan: Plan, search: Search) -> Calibration:
