@@ -4,15 +4,38 @@ from .io import read_counts, read_demand, read_demands, read_network, read_route
 from .likelihood.days import Days, arrange_days
 from .likelihood.exact import arrange_exact, exact_log_likelihood
 from .likelihood.gaussian import gaussian_log_likelihood
+from .likelihood.kalman import Disturbance, kalman_filter, kalman_log_likelihood
 from .likelihood.other_sources import route_sample_log_likelihood, survey_log_likelihood
 from .likelihood.saddlepoint import arrange_saddlepoint, saddlepoint_log_likelihood
+from .likelihood.scan import scan_log_densities
+from .likelihood.timeline import Timeline, arrange_timeline
+from .model.autoregression import (
+    Autoregression,
+    autocovariances,
+    autoregression,
+    horizon_moments,
+    stationary_moments,
+)
 from .model.choice import Logit, PathSizeLogit
 from .model.costs import BPR, GeneralisedCost, LinkCost, bpr
 from .model.count_error import CountError
 from .model.demand_laws import DemandLaw, Fixed, NegativeBinomial, Poisson
 from .model.equilibrium import Equilibrium, equilibrium
+from .model.generalised import ExpectedCost, generalised_equilibrium
+from .model.learning import Learning
 from .model.moments import LinkIndex, index_links, link_moments
+from .model.probit import Probit, probit_errors
+from .model.process import (
+    Day,
+    Process,
+    conditional_moments,
+    first_day,
+    next_day,
+    sample_days,
+    stability_margin,
+)
 from .model.route_index import RouteIndex, index_routes
+from .model.series import Drift, sample_series
 from .model.simulation import DailyNoise, sample_counts, sample_route_flows
 from .network.dependence import independent_counts
 from .network.paths import cheaper_routes, road_graph, shortest_routes
@@ -29,6 +52,7 @@ from .sampling.kernel import FlowKernel
 from .workflows.assign import Assignment, assign
 from .workflows.check import Check, check
 from .workflows.fit import Fit, fit
+from .workflows.forecast import Forecast, forecast
 from .workflows.prepare_counts import PreparedCounts, prepare_counts
 from .workflows.sample_flows import SampledFlows, sample_flows
 from .workflows.simulate import Simulation, simulate
@@ -37,21 +61,28 @@ from .workflows.validate import Validation, validate
 __all__ = [
     "BPR",
     "Assignment",
+    "Autoregression",
     "Check",
     "CountError",
     "Counts",
     "DailyNoise",
+    "Day",
     "Days",
     "Demand",
     "DemandLaw",
+    "Disturbance",
+    "Drift",
     "Equilibrium",
+    "ExpectedCost",
     "Fit",
     "Fixed",
     "FlowKernel",
     "FlowSampler",
+    "Forecast",
     "GeneralisedCost",
     "InputError",
     "InputWarning",
+    "Learning",
     "LinkCost",
     "LinkIndex",
     "Logit",
@@ -61,29 +92,43 @@ __all__ = [
     "Plot",
     "Poisson",
     "PreparedCounts",
+    "Probit",
+    "Process",
     "RouteIndex",
     "RouteSet",
     "Routes",
     "SampledFlows",
     "Simulation",
+    "Timeline",
     "Validation",
     "arrange_days",
     "arrange_exact",
     "arrange_saddlepoint",
+    "arrange_timeline",
     "assign",
+    "autocovariances",
+    "autoregression",
     "bpr",
     "cheaper_routes",
     "check",
+    "conditional_moments",
     "equilibrium",
     "exact_log_likelihood",
+    "first_day",
     "fit",
     "flow_sampler",
+    "forecast",
     "gaussian_log_likelihood",
+    "generalised_equilibrium",
+    "horizon_moments",
     "independent_counts",
     "index_links",
     "index_routes",
+    "kalman_filter",
+    "kalman_log_likelihood",
     "link_moments",
     "metric_lbfgs",
+    "next_day",
     "plot_counts",
     "plot_forecast",
     "plot_geh",
@@ -95,6 +140,7 @@ __all__ = [
     "plot_validation",
     "plot_zones",
     "prepare_counts",
+    "probit_errors",
     "read_counts",
     "read_demand",
     "read_demands",
@@ -105,10 +151,15 @@ __all__ = [
     "route_sample_log_likelihood",
     "saddlepoint_log_likelihood",
     "sample_counts",
+    "sample_days",
     "sample_flows",
     "sample_route_flows",
+    "sample_series",
+    "scan_log_densities",
     "shortest_routes",
     "simulate",
+    "stability_margin",
+    "stationary_moments",
     "survey_log_likelihood",
     "validate",
 ]

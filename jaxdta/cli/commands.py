@@ -10,11 +10,13 @@ from jaxdta.cli.console import (
     describe_assignment,
     describe_fit,
     describe_flows,
+    describe_forecast,
     describe_simulation,
     describe_validation,
     run,
 )
 from jaxdta.cli.file_commands import describe_check, prepare_counts
+from jaxdta.workflows.dynamics_options import AnyChoice, Dynamics, EquilibriumKind
 from jaxdta.workflows.file_options import Export
 from jaxdta.workflows.options import Choice, HoldOut, Law, Likelihood, Method, Model
 
@@ -69,6 +71,15 @@ Covariate = Annotated[
         "--covariate", metavar="COLUMN", help="A column of the counts that sets a day's level."
     ),
 ]
+DynamicsOption = Annotated[Dynamics, typer.Option(help="learning: days depend on those before.")]
+Memory = Annotated[
+    int | None,
+    typer.Option(metavar="DAYS", help="Days remembered; fading without end if left out."),
+]
+AnyChoiceOption = Annotated[AnyChoice, typer.Option(help="The route choice model.")]
+EquilibriumOption = Annotated[
+    EquilibriumKind, typer.Option(help="generalised allows for the flows' variance in costs.")
+]
 Pool = Annotated[bool, typer.Option(help="Let the periods learn from one another.")]
 MaxRounds = Annotated[int, typer.Option(help="Give up after this many rounds.")]
 Chains = Annotated[int, typer.Option(help="How many Markov chains to run.")]
@@ -102,6 +113,8 @@ def fit(
     method: MethodOption = "map",
     likelihood: Annotated[Likelihood, typer.Option(help="auto goes by the counts' size.")] = "auto",
     demand_law: LawOption = "poisson",
+    dynamics: DynamicsOption = "none",
+    memory: Memory = None,
     fix: Fix = None,
     covariates: Covariate = None,
     choice: ChoiceOption = "logit",
@@ -190,7 +203,10 @@ def assign(
     demand: DemandFile,
     theta: Annotated[float, typer.Option(help="Sensitivity of route choice, per unit of cost.")],
     out: Out,
-    choice: ChoiceOption = "logit",
+    choice: AnyChoiceOption = "logit",
+    equilibrium: EquilibriumOption = "stochastic",
+    demand_law: LawOption = "poisson",
+    dispersion: Annotated[float | None, typer.Option(help="Of negative binomial demand.")] = None,
     weight: Weight = None,
     hours: Hours = 1.0,
     close_zones: CloseZones = False,
@@ -210,8 +226,15 @@ def simulate(
     out: Out,
     model: ModelOption = "robust",
     demand_law: LawOption = "poisson",
+    dynamics: DynamicsOption = "none",
+    memory: Memory = None,
+    burn_in: Annotated[
+        bool, typer.Option(help="Start learning settled, not from free flow.")
+    ] = True,
+    series: Annotated[int, typer.Option(help="How many independent runs to draw.")] = 1,
     fix: Fix = None,
-    choice: ChoiceOption = "logit",
+    choice: AnyChoiceOption = "logit",
+    equilibrium: EquilibriumOption = "stochastic",
     weight: Weight = None,
     hours: Hours = 1.0,
     close_zones: CloseZones = False,
@@ -219,6 +242,19 @@ def simulate(
 ) -> None:
     """Draw days of counts from the model."""
     run(lambda: jaxdta.simulate, describe_simulation, locals())
+
+
+@app.command()
+def forecast(
+    fit: Annotated[Path, typer.Argument(metavar="FIT_DIR", help="A fit's folder, or its fit.nc.")],
+    *,
+    days: Annotated[int, typer.Option(help="How many days to forecast.")],
+    network: Annotated[Path | None, typer.Option(help="The network after a change.")] = None,
+    out: Out,
+    seed: Seed = 0,
+) -> None:
+    """Forecast the coming days' counts from a fit, with 95% intervals."""
+    run(lambda: jaxdta.forecast, describe_forecast, locals())
 
 
 @app.command()

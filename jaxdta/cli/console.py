@@ -15,7 +15,7 @@ import typer
 from jaxdta.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxdta import Assignment, Fit, SampledFlows, Simulation, Validation
+    from jaxdta import Assignment, Fit, Forecast, SampledFlows, Simulation, Validation
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
 # A run that ends sooner than this shows no progress.
@@ -103,14 +103,25 @@ def describe_fit(result: Fit) -> Iterator[str]:
     yield f"Why this likelihood: {summary['likelihood_reason']}"
     yield f"Trips: {summary['trips']:,.1f} (prior {summary['prior_trips']:,.1f})"
     yield from _intrazonal(summary)
-    for row in result.parameters.query("name == 'theta'").to_dict("records"):
+    shown = result.parameters["name"].isin(["theta", "switch_rate", "learning_rate"])
+    for row in result.parameters[shown].to_dict("records"):
         period = f" in period {row['period']}" if "period" in row else ""
         interval = f"{row['lower']:.3g} to {row['upper']:.3g}"
-        yield f"theta{period}: {row['estimate']:.3g} (95%: {interval})"
+        yield f"{row['name']}{period}: {row['estimate']:.3g} (95%: {interval})"
     yield f"GEH below 5 on {summary['geh_below_5']:.0%} of counted links"
     fitted, left_out = (_percent(summary[f"error_{kind}"]) for kind in ("in_sample", "left_out"))
     yield f"Error on counted links: {fitted} as fitted, {left_out} with each left out"
     yield f"Log-likelihood: {summary['log_likelihood']:,.2f}"
+    for later in (period["later_days"] for period in summary["periods"] if "later_days" in period):
+        yield (
+            f"Log score a day, last {later['days']:,} days: {later['learning_log_score']:,.2f}"
+            f", and {later['static_log_score']:,.2f} for the static model"
+        )
+
+
+def describe_forecast(result: Forecast) -> Iterator[str]:
+    days, links = (result.counts[column].nunique() for column in ("day", "link_id"))
+    yield f"{_outcome(result.summary)}: {days:,} days on {links:,} links"
 
 
 def describe_validation(result: Validation) -> Iterator[str]:

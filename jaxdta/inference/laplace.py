@@ -19,7 +19,7 @@ from jaxdta.likelihood.linalg import add_diagonal, cholesky, cross_product, whit
 from jaxdta.model.equilibrium import Equilibrium
 
 # Stands in for no prior. A wider one would lose the answer to rounding.
-_FLAT_VARIANCE = 25.0
+FLAT_VARIANCE = 25.0
 # Arithmetic to spend on the information in the counts' covariance, and its bounds in directions.
 _BUDGET, _FEWEST, _MOST = 3e10, 16, 600
 
@@ -55,7 +55,7 @@ def link_space(
 ) -> LinkSpace:
     prior, links = posterior.expected_variances, jnp.arange(len(flow))
     if posterior.assumptions.flat:
-        prior = jax.tree.map(lambda variance: _FLAT_VARIANCE * variance, prior)
+        prior = jax.tree.map(lambda variance: FLAT_VARIANCE * variance, prior)
     elasticity = posterior.metric.jacobian.pull.elasticity
     whole, readings = sensitivity(problem, effects, flow, links, elasticity, 0.0)
     data = jnp.concatenate([problem.counted, jnp.arange(len(flow), len(whole.to_cost))])
@@ -114,7 +114,7 @@ def laplace(
         return variances
 
     def without_prior(variance: Array) -> Array:
-        share = variance / _FLAT_VARIANCE
+        share = variance / FLAT_VARIANCE
         return jnp.where(share < 0.5, variance / (1 - share), jnp.inf)
 
     return jax.tree.map(without_prior, variances)._replace(flow=variances.flow)

@@ -10,15 +10,9 @@ from jaxdta.inference.problem import Problem
 from jaxdta.inference.terms import Effects
 from jaxdta.likelihood.gaussian import gaussian_log_likelihood
 from jaxdta.likelihood.linalg import normal_log_density
+from jaxdta.likelihood.sample import Scatter
 from jaxdta.likelihood.small import small_log_likelihood
 from jaxdta.model.equilibrium import Equilibrium
-
-
-class Scatter(eqx.Module):
-    """The counts' covariance has the Fisher information (days / 2) tr(P ∂Σ P ∂Σ)."""
-
-    precision: Float[Array, "counted counted"]
-    days: Float[Array, ""]
 
 
 class Noise(eqx.Module):

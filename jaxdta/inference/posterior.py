@@ -42,7 +42,8 @@ class Posterior(eqx.Module):
 
     `expected_variances` are the prior's averaged over the uncertainty of the spreads. Intervals
     use them, since a spread learned from few counts may well be too small. `source_factors` are
-    the Cholesky factors of each source's covariance.
+    the Cholesky factors of each source's covariance. `lasting` is the variance of each row's
+    errors that do not average out.
     """
 
     assumptions: Assumptions
@@ -51,6 +52,7 @@ class Posterior(eqx.Module):
     noise: Noise
     source_factors: list[Float[Array, "row row"]]
     metric: Metric
+    lasting: Float[Array, " row"]
 
     def misfit(self, problem: Problem, effects: Effects, state: Equilibrium) -> Float[Array, ""]:
         """The part of the objective that comes from the counts and the other sources."""
@@ -112,11 +114,14 @@ def posterior(
         # A day is spent on the mean wherever that is not tied to the covariance.
         spent = assumptions.robust or problem.sample is not None
         scatter = Scatter(precision, jnp.maximum(problem.days.overlap - spent, 0))
+        days = number.mean()
+        if problem.scatter is not None:
+            scatter, days = problem.scatter, problem.scatter.days
         # The diagonal of the covariance's Fisher information acts like a tighter prior.
-        traces = leverage(problem, effects, state, precision)
+        traces = leverage(problem, effects, state, scatter.precision)
         traces["dispersion"] /= len(number) ** 0.5
         damped = prior | {
-            kind: prior[kind] / (1 + prior[kind] * number.mean() / 2 * traces[kind] ** 2)
+            kind: prior[kind] / (1 + prior[kind] * days / 2 * traces[kind] ** 2)
             for kind in prior.keys() & {*CELLS, "dispersion"}
         }
         covariance = total_covariance(linear.by_effect, prior | dict.fromkeys(CELLS, jnp.zeros(())))
@@ -131,7 +136,7 @@ def posterior(
         noise = HeldNoise(pooled.mean, of_mean, scatter, factor, pooled.remainder)
     factors = [cholesky(of_mean[rows, rows]) for rows in problem.source_rows()]
     metric = Metric(jacobian, damped, cholesky(covariance + of_mean))
-    return Posterior(assumptions, prior, expected, noise, factors, metric)
+    return Posterior(assumptions, prior, expected, noise, factors, metric, jnp.diag(errors))
 
 
 @eqx.filter_jit

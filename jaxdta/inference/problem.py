@@ -13,7 +13,7 @@ from jaxdta.inference.sources import Source
 from jaxdta.inference.terms import Effects
 from jaxdta.likelihood.days import Days
 from jaxdta.likelihood.linalg import add_diagonal
-from jaxdta.likelihood.sample import Sample
+from jaxdta.likelihood.sample import Sample, Scatter
 from jaxdta.likelihood.small import SmallDays
 from jaxdta.model.demand_laws import DemandLaw, NegativeBinomial
 from jaxdta.model.equilibrium import Equilibrium, equilibrium
@@ -34,7 +34,8 @@ class Problem(eqx.Module):
     """The data are rows: the counted links, followed by each source's readings.
 
     Links past the first `n_roads` stand for turns and totals. `law` lends its form only. Only least
-    squares has a `sample`, and only the exact and saddlepoint likelihoods have `small` counts.
+    squares has a `sample`, and only the exact and saddlepoint likelihoods have `small` counts. A
+    day-to-day fit has a `sample` too, and a `scatter` in place of that of independent days.
     """
 
     indices: Indices
@@ -50,6 +51,7 @@ class Problem(eqx.Module):
     sources: tuple[Source, ...] = ()
     pooling: Pooling | None = None
     small: SmallDays | None = None
+    scatter: Scatter | None = None
 
     def source_rows(self) -> list[slice]:
         """Each source's rows."""

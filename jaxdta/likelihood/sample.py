@@ -17,6 +17,13 @@ class Sample(eqx.Module):
     weighting: Float[Array, "link link"]
 
 
+class Scatter(eqx.Module):
+    """The counts' covariance has the Fisher information (days / 2) tr(P ∂Σ P ∂Σ)."""
+
+    precision: Float[Array, "counted counted"]
+    days: Float[Array, ""]
+
+
 def sample_moments(values: Float[np.ndarray, "day link"], *, correlated: bool) -> Sample:
     """No variance in the weighting is below Poisson's.
 

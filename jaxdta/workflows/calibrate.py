@@ -49,6 +49,11 @@ class Search:
     def step(self) -> optax.GradientTransformation:
         return self.optimiser or _OPTIMISER
 
+    @property
+    def steps(self) -> int | None:
+        """The most steps a round, if not the round's own choice."""
+        return self.optimiser and _OWN_OPTIMISER_STEPS
+
 
 def calibrate_periods(
     periods: Sequence[Period], specification: Specification, search: Search
@@ -88,7 +93,7 @@ def calibrate(
         f"{len(problem.counted):,} counted links"
     )
 
-    done, steps = None, search.optimiser and _OWN_OPTIMISER_STEPS
+    done, steps = None, search.steps
     for _ in range(search.max_rounds):
         try:
             progress, posterior = fit_round(

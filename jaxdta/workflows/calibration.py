@@ -13,6 +13,7 @@ from jaxdta.inference.rounds import Progress
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.screening import Screening
 from jaxdta.network.values import Counts
+from jaxdta.workflows.learned import Learned
 from jaxdta.workflows.periods import Period
 from jaxdta.workflows.specification import Specification
 from jaxdta.workflows.stack import Stack
@@ -43,13 +44,14 @@ class Solution:
 class Calibration:
     """The period at `place` in a solution, on `routes`.
 
-    The robust model fits the counts that its `screening` kept.
+    The robust model fits the counts that its `screening` kept. A day-to-day fit has `dynamics`.
     """
 
     solution: Solution
     place: int
     screening: Screening | None
     routes: RouteSet
+    dynamics: Learned | None = None
 
     @property
     def period(self) -> Period:

@@ -58,6 +58,8 @@ def diagnose(fit: Calibration) -> Iterator[str]:
         )
     yield from _diagnose_tallies(fit)
     yield from _diagnose_parameters(fit)
+    if fit.dynamics is not None:
+        yield from fit.dynamics.warnings()
 
 
 def _diagnose_screening(counts: Counts, screening: Screening) -> Iterator[str]:

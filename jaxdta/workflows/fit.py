@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ import optax
 import pandas as pd
 
 from jaxdta.io import check_destination, write_results
+from jaxdta.io.netcdf import encode_fit
 from jaxdta.io.sources import Source
+from jaxdta.io.stored import StoredFit
 from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.report.page import report_page
 from jaxdta.report.scores import percent_error
@@ -19,6 +21,7 @@ from jaxdta.report.shown import Shown
 from jaxdta.workflows.calibrate import Search
 from jaxdta.workflows.calibration import Calibration, Solution
 from jaxdta.workflows.diagnosis import diagnose
+from jaxdta.workflows.dynamics_options import Dynamics, plan_learning
 from jaxdta.workflows.exports import plan_fit_exports
 from jaxdta.workflows.file_options import Export
 from jaxdta.workflows.fit_tables import link_table, od_table, outlier_table, parameter_table
@@ -36,15 +39,17 @@ from jaxdta.workflows.options import (
 )
 from jaxdta.workflows.profiles import check_profile, profile_table
 from jaxdta.workflows.specification import specify
+from jaxdta.workflows.store import stored_fit
 from jaxdta.workflows.study import File, running, warn
 from jaxdta.workflows.summary import summarise
 
 _FILES = ["od.csv", "links.csv", "parameters.csv", "outliers.csv", "summary.json", "report.html"]
+_FILES += ["fit.nc"]
 
 
 @dataclass(frozen=True, eq=False)
 class Fit(Shown):
-    """The tables that `fit` writes, and its summary."""
+    """The tables that `fit` writes, its summary, and what `forecast` needs."""
 
     od: pd.DataFrame
     links: pd.DataFrame
@@ -52,6 +57,7 @@ class Fit(Shown):
     outliers: pd.DataFrame
     summary: dict[str, Any]
     profile: pd.DataFrame | None = None
+    stored: StoredFit | None = field(default=None, repr=False)
 
 
 def fit(
@@ -72,6 +78,8 @@ def fit(
     method: Method = "map",
     likelihood: Likelihood = "auto",
     demand_law: Law = "poisson",
+    dynamics: Dynamics = "none",
+    memory: int | None = None,
     fix: Fixes | None = None,
     covariates: Sequence[str] | None = None,
     choice: Choice = "logit",
@@ -93,10 +101,12 @@ def fit(
     that describe the day. Periods learn from one another if `pool`. `profile` names one or two
     parameters to profile. `optimiser` replaces the default step by any optax transformation.
     `export` names forms, besides the prior's own, in which to write the matrix to `out`.
+    `dynamics` "learning" fits the day-to-day process, with a `memory` of so many days if given.
     Check `summary["converged"]` on the result.
     """
     began, inputs = time.perf_counter(), Inputs.among(locals())
     check_choice("--likelihood", likelihood, Likelihood)
+    plan, static_fix = plan_learning(dynamics, memory, model, method, demand_law, fix or {})
     search = Search(max_rounds, optimiser, progress, pool)
     check_seed(seed)
     if out is not None:
@@ -106,11 +116,16 @@ def fit(
     with running() as notes:
         periods = load_periods(inputs)
         exports = plan_fit_exports(periods, export, out, inputs.files())
-        specification = specify(model or "robust", method, demand_law, fix or {}, periods)
-        check_profile(profile or (), specification)
+        specification = specify(model or "robust", method, demand_law, static_fix, periods)
+        check_profile(profile or (), specification, dynamics)
         read = time.perf_counter()
-        chosen = calibrate_with(likelihood, model, periods, specification, search)
-        fits = chosen.fits
+        if plan is None:
+            chosen = calibrate_with(likelihood, model, periods, specification, search)
+        else:
+            from jaxdta.workflows.learning_fit import learn_with
+
+            chosen = learn_with(likelihood, plan, periods, specification, search)
+        fits, stored = chosen.fits, stored_fit(chosen.fits, inputs)
         _warn_of(fits)
         tables = {
             "od": _stack(fits, od_table),
@@ -133,12 +148,13 @@ def fit(
         "demand_law": demand_law,
     }
     options |= {"fix": dict(fix or {}), "pool": pool, "max_rounds": max_rounds} | inputs.options()
+    options |= {"dynamics": dynamics, "memory": memory}
     timings = {"reading": read - began, "fitting": time.perf_counter() - read}
     summary = summarise(figures, notes, options, inputs.files(), seed, began, timings)
-    result = Fit(**tables, summary=summary)
+    result = Fit(**tables, summary=summary, stored=stored)
     if out is not None:
         files = {f"{name}.csv": table for name, table in tables.items()} | {"summary.json": summary}
-        files |= exports.files(result.od, result.links)
+        files |= exports.files(result.od, result.links) | {"fit.nc": encode_fit(stored)}
         page = report_page(result, periods[0].study.network).encode()
         write_results(Path(out), "fit", files | {"report.html": page}, inputs.files())
     return result
@@ -189,4 +205,4 @@ def _period_figures(one: Calibration) -> dict[str, Any]:
         "rounds": one.solution.progress.rounds,
         "evaluations": one.solution.progress.evaluations,
         "decrement": one.solution.progress.decrement,
-    }
+    } | (one.dynamics.figures() if one.dynamics else {})

@@ -80,6 +80,8 @@ def parameter_table(fit: Calibration) -> pd.DataFrame:
     solution = fit.solution
     spreads = solution.progress.spreads
     rows = {name: scalar_row(fit, name) for name in solution.unknowns.units}
+    if fit.dynamics is not None:
+        rows |= fit.dynamics.rows
     if fit.period.survey is not None:
         rows["coverage"] = _coverage(fit, fit.period.survey)
     for name in solution.unknowns.assumptions.learned:

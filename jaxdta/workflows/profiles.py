@@ -19,7 +19,11 @@ _REACH, _FURTHEST = 3.0, 2.5
 _POINTS = {1: 13, 2: 7}
 
 
-def check_profile(names: Sequence[str], specification: Specification) -> None:
+def check_profile(names: Sequence[str], specification: Specification, dynamics: str) -> None:
+    if names and dynamics != "none":
+        raise InputError(
+            "--profile needs --dynamics none. The rates' intervals are profiles already."
+        )
     free = [name for name in specification.scalars() if name not in specification.fixed]
     if names and (len(set(names) & set(free)) != len(names) or len(names) not in _POINTS):
         raise InputError(f"--profile takes one or two of the free parameters: {', '.join(free)}.")

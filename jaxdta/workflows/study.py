@@ -172,7 +172,7 @@ def load_study(
         np.zeros(len(network.link_ids)),
     )
     cost = GeneralisedCost(bpr(network, hours), jax.device_put(fixed))
-    length = _path_length(network) if choice == "path-size" else None
+    length = path_length(network) if choice == "path-size" else None
     study = Study(network, demand, pairs, routing, cost, length)
     if isinstance(routing, GivenRoutes):
         study.require_routes(routing.usable, "Add routes over open links for them")
@@ -252,7 +252,7 @@ def link_attribute(
     return values
 
 
-def _path_length(network: Network) -> Float[np.ndarray, " link"]:
+def path_length(network: Network) -> Float[np.ndarray, " link"]:
     """What overlap is measured in: length, else free-flow time, else the number of links."""
     if "length" in network.attributes:
         return link_attribute(network, "length")

@@ -21,7 +21,7 @@ def test_the_town_converges_without_warnings(fitted):
 
 
 def test_fit_writes_its_files_with_their_columns_and_keys(fitted):
-    assert fitted.files() == TABLES | {"summary.json", "report.html", "flows.geojson"}
+    assert fitted.files() == TABLES | {"summary.json", "report.html", "fit.nc", "flows.geojson"}
     for name, columns in {
         "od.csv": ["origin", "destination", "prior", "estimate", *INTERVAL],
         "links.csv": ["link_id", "flow", *INTERVAL, "cost", "count", "geh"],
@@ -152,7 +152,7 @@ def test_real_counts_from_fresno_converge(cli, data, tmp_path):
         out=tmp_path,
     )
     assert done.status == 0 and done.json()["converged"]
-    assert done.files() == TABLES | {"summary.json", "report.html", "flows.geojson"}
+    assert done.files() == TABLES | {"summary.json", "report.html", "fit.nc", "flows.geojson"}
     od = done.table("od.csv")
     assert len(od) == len(pd.read_csv(folder / "demand.csv"))
     assert np.isfinite(od[["estimate", *INTERVAL]]).all(axis=None)
