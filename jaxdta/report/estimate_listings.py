@@ -1,11 +1,13 @@
 """Tables of the matrix, the parameters, forecasts and the sampler."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from jaxdta.report.listing import ROWS, Listing, intervals, listing
 from jaxdta.report.matrix_plots import by_change, zone_totals
-from jaxdta.report.text import change
+from jaxdta.report.text import change, counted
 
 _MOST_PARAMETERS = 40
 _MEANINGS = {
@@ -40,6 +42,13 @@ _SPREADS = {
     "demand_sd": "Daily noise of a pair's demand, relative to its mean",
     "day_sd": "Relative variation that is common to a whole day",
     "flow_noise": "Variation of flows behind a single count, relative to chance",
+    "drift_sd": "Slow drift that is common to all counts",
+    "demand_drift": "Slow drift in a pair's demand",
+    "count_drift": "Slow drift in a link's counts",
+    "time_sd": "Daily noise of a travel time, relative to its mean",
+    "time_drift": "Slow drift in a link's travel times",
+    "drift_persistence": "Share of a drift that is left a day later",
+    "start_sd": "How far from equilibrium a series of days starts",
     "survey_sd": "Relative error of the survey, by pair",
     "time_error_sd": "Lasting error of a link's travel times",
     "turn_error_sd": "Lasting error of a turning count",
@@ -120,3 +129,14 @@ def worst_mixed(parameters: pd.DataFrame, od: pd.DataFrame, links: pd.DataFrame)
     rows = every.sort_values("rhat", ascending=False, na_position="first")[:ROWS]
     columns = {"Estimate": rows["name"], "R-hat": rows["rhat"], "Effective draws": rows["ess"]}
     return listing("Estimates on which the chains agree least", columns, total=len(every))
+
+
+def later_days_table(figures: Mapping[str, float]) -> Listing:
+    models = {"learning": "Day to day, as fitted", "static": "Independent days"}
+    columns = {
+        "Model": models.values(),
+        "Error (% of the mean count)": [figures[f"{model}_error"] for model in models],
+        "Log score a day (higher is better)": [figures[f"{model}_log_score"] for model in models],
+    }
+    days = counted(int(figures["days"]), "day")
+    return listing(f"Forecasts one day ahead, tested on the last {days}", columns)

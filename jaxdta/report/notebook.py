@@ -6,7 +6,10 @@ import pandas as pd
 
 from jaxdta.report.count_listings import validation_table
 from jaxdta.report.count_plots import plot_counts, plot_validation
+from jaxdta.report.estimate_listings import busiest_forecasts
+from jaxdta.report.estimate_plots import plot_forecast
 from jaxdta.report.listing import listing
+from jaxdta.report.periods import periods_of
 from jaxdta.report.text import render
 from jaxdta.report.verdict import judge
 
@@ -28,6 +31,8 @@ def show(result: Any) -> str:
     elif {"scores", "held_out"} <= tables.keys():
         plot = plot_validation(tables["held_out"], hours=hours, hover=_HOVER)
         exhibits = [validation_table(tables["scores"]), plot]
+    elif "mean" in (ahead := tables.get("counts", pd.DataFrame())) and len(periods_of(ahead)) < 2:
+        exhibits = [plot_forecast(ahead, link) for link in busiest_forecasts(ahead)[:2]]
     heads = [
         listing(f".{name}", dict(table[:_ROWS].items()), total=len(table), names=0)
         for name, table in tables.items()

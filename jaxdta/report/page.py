@@ -45,6 +45,7 @@ class Period(NamedTuple):
     parameters: pd.DataFrame
     outliers: pd.DataFrame
     forecast: pd.DataFrame | None
+    figures: Mapping[str, Any]
 
 
 def report_page(
@@ -61,6 +62,7 @@ def report_page(
     """
     summary, hours = result.summary, result.summary["options"]["hours"]
     links = with_kept_counts(result.links, hours)
+    figures = {row["period"]: row for row in summary["periods"]}
     periods = [
         Period(
             name,
@@ -69,6 +71,7 @@ def report_page(
             rows_of(result.parameters, name),
             rows_of(result.outliers, name),
             None if forecast is None else rows_of(forecast, name),
+            figures.get(name, {}),
         )
         for name in periods_of(links) or [None]
     ]

@@ -87,8 +87,8 @@ def _headline(
     if (fewest := min(scores.links for scores in fitted.values())) < _FEWEST_LINKS:
         return (
             "caution",
-            "There are too few counts to judge the model.",
-            f"It meets the usual criteria, but on as few as {counted(fewest, 'link')}.",
+            "Too few links are counted for the usual criteria to judge the model.",
+            f"It meets them, but on as few as {counted(fewest, 'link')}.",
         )
     if min(rows["count"].median() for rows in links.values()) / hours < _SMALL_COUNT:
         return (

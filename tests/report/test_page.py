@@ -2,6 +2,7 @@ import dataclasses
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from bs4 import BeautifulSoup
 
 from jaxdta import Network
 from jaxdta.inference.priors import SCALARS, SPREADS
+from jaxdta.inference.rates import OWN_SPREADS
 from jaxdta.report.estimate_listings import parameter_table, split_parameters
 from jaxdta.report.notebook import show
 from jaxdta.report.page import report_page
@@ -82,7 +84,9 @@ def test_parameters_have_a_meaning_and_an_interval(page):
 
 
 def test_every_parameter_of_the_model_has_a_meaning():
-    names = pd.DataFrame({"name": [*SCALARS, *SPREADS], "estimate": 1, "lower": 0, "upper": 2})
+    names = pd.DataFrame(
+        {"name": [*SCALARS, *SPREADS, *OWN_SPREADS], "estimate": 1, "lower": 0, "upper": 2}
+    )
     for part in split_parameters(names):
         assert [name for name, meaning, *_ in parameter_table("", part).rows if not meaning] == []
 
@@ -160,6 +164,12 @@ def test_a_notebook_shows_the_verdict_and_the_head_of_each_table(result):
     assert table(parse(show(validation)), "Scores")[1][:2] == ["Prior matrix", "30"]
     validation.summary["converged"] = False
     assert "not converged" in show(validation)
+
+
+def test_a_notebook_plots_a_forecast_and_claims_no_convergence_unless_told(result):
+    ahead = SimpleNamespace(counts=made_up.forecast(result), summary={"warnings": []})
+    shown = parse(show(ahead))
+    assert len(shown("svg")) == 2 and not shown.select(".verdict")
 
 
 def test_the_report_imports_no_jax():

@@ -8,6 +8,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 import jaxdta
+from jaxdta.workflows.reporting import encode_page
+from tests.report import made_up
 from tests.report.made_up import MARKUP
 
 HOLIDAY, DEAD = "2024-03-08", "A1-A2"
@@ -50,3 +52,21 @@ def test_an_assignment_shows_its_tables_and_has_a_map():
     assert "Assignment: converged" in shown.text and MARKUP in shown.text
     assert [caption.text for caption in shown("caption")] == [".links", ".routes"]
     assert "flow 5" in jaxdta.plot_map(result.links, network).svg
+
+
+@pytest.mark.parametrize(
+    ("dynamics", "converged", "shown"),
+    [("learning", True, True), ("learning", False, False), ("none", True, False)],
+)
+def test_only_a_converged_fit_of_learning_is_forecast(monkeypatch, dynamics, converged, shown):
+    network = made_up.grid()
+    result = jaxdta.Fit(**vars(made_up.fit(network)))
+    result.summary["options"]["dynamics"], result.summary["converged"] = dynamics, converged
+    scores = {"learning_log_score": -15, "static_log_score": -17, "learning_error": 4.5}
+    result.summary["periods"][0]["later_days"] = scores | {"static_error": 6.5, "days": 30}
+    ahead = jaxdta.Forecast(made_up.forecast(result), {"warnings": ["Unstable."]})
+    monkeypatch.setattr("jaxdta.workflows.forecast.forecast", lambda fit, days, seed: ahead)
+    page = encode_page(result, network).decode()
+    for words in "Forecast for link", "Forecasts: Unstable.", "tested on the last 30 days":
+        assert (words in page) == shown
+    assert result.summary["warnings"] == ["Check link L0."]

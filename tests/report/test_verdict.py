@@ -16,7 +16,7 @@ def close_fit(**options):
         ({"flow": lambda t: 1.3 * t["flow"]}, "bad", "does not match the counts"),
         ({"left_out": lambda t: 1.3 * t["flow"]}, "caution", "predicts other links less well"),
         ({"left_out": np.nan}, "caution", "untested"),
-        ({"count": lambda t: t["count"].where(t.index < 12)}, "caution", "too few counts"),
+        ({"count": lambda t: t["count"].where(t.index < 12)}, "caution", "Too few links"),
         ({"count": 10.0, "flow": 20.0, "left_out": 20.0}, "caution", "too small"),
     ],
 )
