@@ -59,6 +59,9 @@ class Check:
         rows += [("warning", "", "", warning) for warning in self.summary["warnings"]]
         return pd.DataFrame(rows, columns=["level", "file", "row", "problem"])
 
+    def _repr_html_(self) -> str:
+        return self.problems.to_html(index=False) if len(self.problems) else "No problems found."
+
 
 @dataclass(frozen=True, eq=False)
 class _Findings:

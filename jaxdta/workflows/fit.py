@@ -15,7 +15,6 @@ from jaxdta.io.netcdf import encode_fit
 from jaxdta.io.sources import Source
 from jaxdta.io.stored import StoredFit
 from jaxdta.network.values import Counts, Demand, Network, Routes
-from jaxdta.report.page import report_page
 from jaxdta.report.scores import percent_error
 from jaxdta.report.shown import Shown
 from jaxdta.workflows.calibrate import Search
@@ -38,6 +37,7 @@ from jaxdta.workflows.options import (
     check_seed,
 )
 from jaxdta.workflows.profiles import check_profile, profile_table
+from jaxdta.workflows.reporting import encode_page
 from jaxdta.workflows.specification import specify
 from jaxdta.workflows.store import stored_fit
 from jaxdta.workflows.study import File, running, warn
@@ -155,7 +155,7 @@ def fit(
     if out is not None:
         files = {f"{name}.csv": table for name, table in tables.items()} | {"summary.json": summary}
         files |= exports.files(result.od, result.links) | {"fit.nc": encode_fit(stored)}
-        page = report_page(result, periods[0].study.network).encode()
+        page = encode_page(result, periods[0].study.network)
         write_results(Path(out), "fit", files | {"report.html": page}, inputs.files())
     return result
 

@@ -17,6 +17,7 @@ from jaxdta.io.sources import Source
 from jaxdta.io.stored import StoredFit, StoredPeriod
 from jaxdta.network.calendar import Calendar, weekday_of
 from jaxdta.network.values import Network
+from jaxdta.report.shown import Shown
 from jaxdta.workflows.days_ahead import days_ahead
 from jaxdta.workflows.fit import Fit
 from jaxdta.workflows.options import check_seed
@@ -29,7 +30,7 @@ _MAX_DAYS, _MAX_ROWS = 3_660, 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Forecast:
+class Forecast(Shown):
     """The table that `forecast` writes, and its summary."""
 
     counts: pd.DataFrame

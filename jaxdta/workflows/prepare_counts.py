@@ -19,6 +19,7 @@ from jaxdta.io.layout import check_size
 from jaxdta.io.readings import read_readings
 from jaxdta.io.sources import Source
 from jaxdta.network.checks import combined_codes
+from jaxdta.report.shown import Shown
 from jaxdta.workflows.channels import Channels, line_up
 from jaxdta.workflows.file_options import DateOrder, Stamped
 from jaxdta.workflows.options import check_choice, check_number
@@ -30,7 +31,7 @@ _FILES = ["counts.csv", "gaps.csv", "summary.json"]
 
 
 @dataclass(frozen=True, eq=False)
-class PreparedCounts:
+class PreparedCounts(Shown):
     """`counts` can be given to `fit`. `gaps` lists the windows left out for missing readings."""
 
     counts: pd.DataFrame
