@@ -29,6 +29,8 @@ SCALARS = {
     # A noisy prior exaggerates: its largest cells are too large, and its smallest too small. The
     # exponent allows for that, and for the opposite in a prior that is too smooth.
     "exponent": Normal(0.0, 0.12),
+    # Its `sd` is multiplied by a learned spread, which heavy tails make small unless it is needed.
+    "asymmetry": Normal(0.0, 1.0),
     "dispersion": Normal(DISPERSION_CENTRE, 2.0),
     "decay": Normal(0.0, 1.5),
     "weight": Normal(0.0, 1.0),
@@ -50,10 +52,12 @@ class Spread(NamedTuple):
 
 
 DEMAND_SPREADS = {
-    "origin_sd": Spread(0.15, 1.0, 0.15),
-    "destination_sd": Spread(0.15, 1.0, 0.15),
-    "cell_sd": Spread(0.35, 0.45, 0.35),
+    "origin_sd": Spread(0.06, 1.5, 0.15),
+    "destination_sd": Spread(0.06, 1.5, 0.15),
+    "cell_sd": Spread(0.35, 0.35, 0.35),
 }
+# Most trips come back, so the differences between a prior's two directions may be noise.
+ASYMMETRY_SPREADS = {"asymmetry_sd": Spread(0.1, 1.2, 0.2)}
 # A gravity prior knows nothing of the zones' sizes.
 GRAVITY_SPREADS = {
     "origin_sd": Spread(0.7, 0.5, 0.7),
@@ -93,7 +97,7 @@ SOURCE_SPREADS = {
     f"{kind}_error_sd": Spread(0.03, 1.2, 0.2) for kind in ("time", "turn", "screenline", "zone")
 }
 SPREADS = DEMAND_SPREADS | COST_SPREADS | LASTING_SPREADS | DAILY_SPREADS | LONE_SPREADS
-SPREADS |= PERIOD_DEMAND_SPREADS | PERIOD_CHOICE_SPREADS | PERIOD_ERROR_SPREADS | SOURCE_SPREADS
+SPREADS |= ASYMMETRY_SPREADS | PERIOD_DEMAND_SPREADS | PERIOD_CHOICE_SPREADS | PERIOD_ERROR_SPREADS | SOURCE_SPREADS
 
 Scalars = dict[str, Float[Array, ""]]
 
@@ -124,7 +128,10 @@ class Assumptions(eqx.Module):
     def effect_variances(self, variances: Scalars) -> Effects:
         """The prior variance of each kind of effect: 0 if held, and 1 if it has no prior."""
         own = {kind: prior.sd**2 for kind, prior in self.scalars.items()}
-        values = {kind: own.get(kind, variances.get(f"{kind}_sd", 0.0)) for kind in self.kinds}
+        values = {
+            kind: own.get(kind, 1.0) * variances.get(f"{kind}_sd", float(kind in own))
+            for kind in self.kinds
+        }
         return {
             kind: jnp.asarray(value > 0 if self.flat else value, float)
             for kind, value in values.items()

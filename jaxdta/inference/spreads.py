@@ -140,7 +140,8 @@ def _information(
         if name in linear.lasting | linear.passing:
             alone = {other: jnp.asarray(other == name, float) for other in variances}
             return linear.errors(alone, spreads.trust) @ weighted
-        return linear.by_effect[name.removesuffix("_sd")] @ weighted
+        term = linear.by_effect[name.removesuffix("_sd")]
+        return term @ weighted if term.ndim == 2 else term * (term @ weighted)
 
     moves = jnp.stack([variances[name] * moved(name) for name in names])
     information = 2 * moves @ precision @ moves.T

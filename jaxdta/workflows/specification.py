@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from jaxdta.errors import InputError
 from jaxdta.inference.priors import (
+    ASYMMETRY_SPREADS,
     COST_SPREADS,
     DAILY_SPREADS,
     DEMAND_SPREADS,
@@ -69,11 +70,15 @@ class Specification:
             attributes=tuple(periods[0].attributes),
         )
 
+    def shape_scalars(self) -> list[str]:
+        """The scalar effects that reshape the prior."""
+        return ["decay"] if self.gravity else ["exponent", "asymmetry"]
+
     def scalars(self) -> list[str]:
         """The scalar effects that the model has."""
         names = ["theta", *(f"weight:{name}" for name in self.attributes)]
         if self.bayesian and not self.hold_demand:
-            names += ["scale", "decay" if self.gravity else "exponent"]
+            names += ["scale", *self.shape_scalars()]
         names += ["dispersion"] * (self.law == "negative-binomial" and self.method != "gls")
         names += ["alpha", "beta"] * ("time" in self.sources)
         return names + [f"{kind}_scale" for kind in self.sources]
@@ -84,6 +89,8 @@ class Specification:
         if self.method != "mle" and not self.hold_demand:
             names += _LEAST_SQUARES_SPREAD if self.least_squares else DEMAND_SPREADS
             names += [*PERIOD_DEMAND_SPREADS] * self.pooled + [*_SURVEY_SPREAD] * self.surveyed
+        if "asymmetry" in self.scalars() and "asymmetry" not in self.fixed:
+            names += ASYMMETRY_SPREADS
         names += [*PERIOD_CHOICE_SPREADS] * self.pooled
         if self.robust:
             names += [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *LONE_SPREADS]

@@ -32,6 +32,8 @@ from jaxdta.workflows.stack import Stack
 # A prior far below the rest is a stand-in for zero, and says little by how far below it is.
 _MOST_TILT = 6.0
 _SWEEPS = 5
+# The most that a prior's own roughness can raise the median of the prior on cell_sd.
+_ROUGHEST = 0.6
 
 
 class Unit(NamedTuple):
@@ -76,7 +78,7 @@ def unknowns(
     trip_cost = float(np.mean([start.trip_cost for start in starts]))
     units = _units(stack, specification, starts[0], trip_cost)
     scalars = {kind: Normal(SCALARS[kind].centre, 0.0) for kind in ("scale", "dispersion")}
-    scalars["decay" if specification.gravity else "exponent"] = Normal(0.0, 0.0)
+    scalars |= dict.fromkeys(specification.shape_scalars(), Normal(0.0, 0.0))
     for kind, unit in units.items():
         prior = SCALARS[kind.partition(":")[0]]
         scalars[kind] = Normal(unit.effect(held[kind]), 0.0) if kind in held else prior
@@ -119,7 +121,8 @@ def _units(
 ) -> dict[str, Unit]:
     period = stack.periods[0]
     network = period.study.network
-    units = {"theta": Unit(1 / trip_cost, -1 / trip_cost), "exponent": Unit(1, 1, linear=True)}
+    units = {"theta": Unit(1 / trip_cost, -1 / trip_cost)}
+    units |= dict.fromkeys(("exponent", "asymmetry"), Unit(1, 1, linear=True))
     if period.decay is not None:
         units["decay"] = Unit(period.decay, period.decay, linear=True)
     if len(congestible := period.study.congestible):
@@ -153,6 +156,14 @@ def _demand_prior(
             tilt -= (np.bincount(zone, tilt) / np.bincount(zone))[zone]
         tilt = np.clip(tilt - np.average(tilt, weights=trips), -_MOST_TILT, _MOST_TILT)
         terms["exponent"] = _term((), weight=tilt)
+        ends = pairs.origin, pairs.destination
+        back = pd.MultiIndex.from_arrays(ends).get_indexer(pd.MultiIndex.from_arrays(ends[::-1]))
+        lopsided = np.where(back < 0, 0, tilt - tilt[back]) / 2
+        terms["asymmetry"] = _term((), weight=lopsided)
+        # If the two directions should agree, this is the noise in each cell.
+        noise, cell = min(math.sqrt(2 * lopsided.var()), _ROUGHEST), spreads["cell_sd"]
+        if cell.log_sd:
+            spreads = spreads | {"cell_sd": cell._replace(median=max(cell.median, noise))}
     return DemandPrior(trips, terms, scalars, spreads)
 
 
