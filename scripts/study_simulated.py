@@ -33,16 +33,19 @@ def make_world(network: Path, demand: Path, theta: float) -> World:
     return World(links, routes, jaxdta.read_demand(demand), theta)
 
 
-def draw(
-    world: World, seed: int, days: int, noise: dict[str, float]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A true matrix around the prior, its mean link flows, and days of counts on every link."""
-    random, prior = np.random.default_rng(seed), world.prior
+def true_demand(prior: jaxdta.Demand, random: np.random.Generator) -> jaxdta.Demand:
     factor = random.lognormal(0, CELL_SPREAD, len(prior.trips))
     for ends in (prior.origin, prior.destination):
         zone, zones = pd.factorize(ends)
         factor *= random.lognormal(0, ZONE_SPREAD, len(zones))[zone]
-    truth = dataclasses.replace(prior, trips=prior.trips * factor)
+    return dataclasses.replace(prior, trips=prior.trips * factor)
+
+
+def draw(
+    world: World, seed: int, days: int, noise: dict[str, float]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A true matrix around the prior, its mean link flows, and days of counts on every link."""
+    truth = true_demand(world.prior, np.random.default_rng(seed))
     model = {"network": world.network, "routes": world.routes, "demand": truth}
     flow = jaxdta.assign(theta=world.theta, **model).links["flow"].to_numpy()
     table = jaxdta.simulate(

@@ -12,8 +12,9 @@ from jaxtyping import Array, Float
 
 from jaxdta.inference.insight import Insight, insight
 from jaxdta.inference.laplace import Variances, laplace, link_space
+from jaxdta.inference.pair_noise import extra_variance
 from jaxdta.inference.posterior import Posterior
-from jaxdta.inference.priors import THETA_LIMIT
+from jaxdta.inference.priors import THETA_LIMIT, Scalars
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.profile import Profiler, Z, theta_reach_from_zero
 from jaxdta.inference.rounds import Progress, settle
@@ -26,6 +27,7 @@ class Point(NamedTuple):
 
     parameters: Effects
     demand: Float[Array, " pair"]
+    daily_variance: Float[Array, " pair"]
     flow: Float[Array, " link"]
     cost: Float[Array, " link"]
     cost_error: Float[Array, " link"]
@@ -54,7 +56,8 @@ def estimate(
 ) -> Estimate:
     effects = progress.effects
     state = settle(problem, effects, progress.flow)
-    mode, variances, insights = jax.device_get(_at_mode(problem, posterior, effects, state))
+    noise = progress.spreads.log, progress.pair_noise and progress.pair_noise.log
+    mode, variances, insights = jax.device_get(_at_mode(problem, posterior, effects, state, *noise))
     failed = any(np.isnan(variance).any() for variance in jax.tree.leaves(variances))
     variances = jax.tree.map(lambda part: np.where(np.isnan(part), np.inf, part), variances)
 
@@ -71,11 +74,22 @@ def estimate(
 
 @eqx.filter_jit
 def _at_mode(
-    problem: Problem, posterior: Posterior, effects: Effects, state: Equilibrium
+    problem: Problem,
+    posterior: Posterior,
+    effects: Effects,
+    state: Equilibrium,
+    log_spreads: Scalars,
+    log_pair_noise: Float[Array, " pair"] | None,
 ) -> tuple[Point, Variances, Insight]:
+    demand, spreads = problem.pairs.demand(effects), posterior.assumptions.variances(log_spreads)
+    of_day = spreads.get("day_sd", 0) + spreads.get("period_day_sd", 0)
+    daily = demand + of_day * demand**2 + extra_variance(spreads, demand, log_pair_noise)
+    if (excess := problem.demand_law(effects).excess_variance(demand)) is not None:
+        daily += excess
     mode = Point(
         parameters=problem.parameters(effects),
-        demand=problem.pairs.demand(effects),
+        demand=demand,
+        daily_variance=daily,
         flow=state.flow,
         cost=problem.behaviour.stated_cost(effects)(state.flow),
         cost_error=problem.behaviour.cost_error(effects),

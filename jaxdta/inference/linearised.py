@@ -82,6 +82,7 @@ def linearise(
     state: Equilibrium,
     last_elasticity: Float[Array, ""],
     pace: Float[Array, ""],
+    log_pair_noise: Float[Array, " pair"] | None = None,
 ) -> tuple[Sensitivity, Linearised]:
     """Linearise about the equilibrium `state`.
 
@@ -96,14 +97,15 @@ def linearise(
     of_flow = problem.flow_covariance(effects, state.probability)
     period = jnp.zeros(len(counted), int) if pooling is None else pooling.period
     same_period = period[:, None] == period[None, :]
+    by_pair = 1.0 if log_pair_noise is None else jnp.exp(log_pair_noise)
     daily = {
         "flow_noise": lambda: of_flow,
         "count_noise": lambda: level,
         "count_sd": lambda: count**2,
         "day_sd": lambda: jnp.outer(count, count),
         "period_day_sd": lambda: same_period * jnp.outer(count, count),
-        "demand_noise": lambda: shares.gram(jacobian.slope),
-        "demand_sd": lambda: shares.gram(jacobian.slope**2),
+        "demand_noise": lambda: shares.gram(by_pair * jacobian.slope),
+        "demand_sd": lambda: shares.gram(by_pair * jacobian.slope**2),
     }
     if problem.sample is not None:
         always = problem.sample.weighting

@@ -77,6 +77,8 @@ DAILY_SPREADS = {
     "demand_noise": Spread(0.5, 1.5, 0.5),
     "demand_sd": Spread(0.05, 1.5, 0.05),
 }
+# The spread of the log of a factor on each pair's own share of those two.
+PAIR_SPREADS = {"pair_noise_sd": Spread(0.6, 0.5, 0.6)}
 # A lone count may be an average, or come from another day than its neighbour's. So how much of
 # one day's flow covariance such counts share is learned.
 LONE_SPREADS = {"flow_noise": Spread(0.5, 1.0, 0.5)}
@@ -97,7 +99,13 @@ SOURCE_SPREADS = {
     f"{kind}_error_sd": Spread(0.03, 1.2, 0.2) for kind in ("time", "turn", "screenline", "zone")
 }
 SPREADS = DEMAND_SPREADS | COST_SPREADS | LASTING_SPREADS | DAILY_SPREADS | LONE_SPREADS
-SPREADS |= ASYMMETRY_SPREADS | PERIOD_DEMAND_SPREADS | PERIOD_CHOICE_SPREADS | PERIOD_ERROR_SPREADS | SOURCE_SPREADS
+SPREADS |= (
+    ASYMMETRY_SPREADS
+    | PERIOD_DEMAND_SPREADS
+    | PERIOD_CHOICE_SPREADS
+    | PERIOD_ERROR_SPREADS
+    | SOURCE_SPREADS
+)
 
 Scalars = dict[str, Float[Array, ""]]
 
@@ -109,11 +117,13 @@ class Assumptions(eqx.Module):
     spreads to learn, under `spread_priors`, and `given` holds the others that are in the model.
     If `flat`, priors say only what is held. `uses_covariance` says whether the counts' covariance
     informs the effects: with one count a link it looks just like the lasting errors.
+    `by_pair` says whether each pair has a daily noise of its own.
     """
 
     robust: bool = eqx.field(static=True)
     flat: bool = eqx.field(static=True)
     uses_covariance: bool = eqx.field(static=True)
+    by_pair: bool = eqx.field(static=True)
     kinds: tuple[str, ...] = eqx.field(static=True)
     learned: tuple[str, ...] = eqx.field(static=True)
     scalars: dict[str, Normal]

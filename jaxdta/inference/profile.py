@@ -10,12 +10,11 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from jaxdta.inference.linearised import linearise
 from jaxdta.inference.optimiser import Descent
 from jaxdta.inference.posterior import Posterior, descend, posterior
 from jaxdta.inference.priors import THETA_LIMIT, Assumptions
 from jaxdta.inference.problem import Problem
-from jaxdta.inference.rounds import Progress, on_device, settle
+from jaxdta.inference.rounds import Progress, linearise_at, on_device
 from jaxdta.inference.terms import Effects
 
 # The normal quantile of a 95% interval.
@@ -59,9 +58,8 @@ def profile(
     sds = on_device(*[0.0] * len(kinds))
     held = eqx.tree_at(lambda old: [old.scalars[kind].sd for kind in kinds], assumptions, sds)
     effects = progress.effects
-    state = settle(problem, effects, progress.flow)
-    linear = linearise(problem, held, effects, state, *on_device(progress.elasticity, 0.0))
-    current = posterior(problem, held, effects, state, *linear, progress.spreads)
+    state, jacobian, linear = linearise_at(problem, held, progress)
+    current = posterior(problem, held, effects, state, jacobian, linear, progress.spreads)
     hold_theta = progress.hold_theta or "theta" in kinds
     best_at = Profiler(problem, current, state.flow, optimiser, hold_theta, _FINISHED / 2)
 

@@ -11,10 +11,12 @@ import optax
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxdta.inference.behaviour import COST_ERRORS, scale_cost_errors
-from jaxdta.inference.linearised import linearise
+from jaxdta.inference.linearised import Linearised, linearise
+from jaxdta.inference.pair_noise import PAIR_SPREAD, PairNoise, learn_pair_noise
 from jaxdta.inference.posterior import Posterior, descend, posterior
-from jaxdta.inference.priors import THETA_LIMIT, Assumptions
+from jaxdta.inference.priors import PAIR_SPREADS, THETA_LIMIT, Assumptions
 from jaxdta.inference.problem import Problem
+from jaxdta.inference.sensitivity import Sensitivity
 from jaxdta.inference.spreads import Spreads, learn_spreads
 from jaxdta.inference.terms import Effects
 from jaxdta.model.equilibrium import Equilibrium
@@ -47,6 +49,7 @@ class Progress:
     flow: Float[Array, " link"]
     spreads: Spreads
     target: float | None
+    pair_noise: PairNoise | None = None
     hold_theta: bool = True
     staged: bool = False
     last_stage: float = 0.0
@@ -71,6 +74,14 @@ def first_spreads(assumptions: Assumptions, n_rows: int) -> Spreads:
     return Spreads(*jax.device_put((log, log_sd, trust, np.float64(0), np.False_)))
 
 
+def first_pair_noise(assumptions: Assumptions, n_pairs: int) -> PairNoise | None:
+    if not assumptions.by_pair:
+        return None
+    prior = PAIR_SPREADS[PAIR_SPREAD]
+    log_spread = math.log(assumptions.given.get(PAIR_SPREAD, prior.start))
+    return PairNoise(*on_device(np.zeros(n_pairs), log_spread, prior.log_sd))
+
+
 @eqx.filter_jit
 def settle(problem: Problem, effects: Effects, flow: Float[Array, " link"]) -> Equilibrium:
     return problem.settle(effects, flow, 1e-9)
@@ -83,6 +94,15 @@ def outlook(
     """The link costs that travellers perceive, theta, and the demand."""
     behaviour, demand = problem.behaviour, problem.pairs.demand(effects)
     return behaviour.link_cost(effects)(flow), behaviour.theta(effects), demand
+
+
+def linearise_at(
+    problem: Problem, assumptions: Assumptions, progress: Progress
+) -> tuple[Equilibrium, Sensitivity, Linearised]:
+    state = settle(problem, progress.effects, progress.flow)
+    settings = on_device(progress.elasticity, progress.pace)
+    by_pair = progress.pair_noise and progress.pair_noise.log
+    return state, *linearise(problem, assumptions, progress.effects, state, *settings, by_pair)
 
 
 class _Effort(NamedTuple):
@@ -115,10 +135,7 @@ def fit_round(
 ) -> tuple[Progress, Posterior]:
     """The fit has converged when a fresh linearisation and fresh spreads no longer move it."""
     effects, effort = progress.effects, _effort(assumptions, problem.n_rows)
-    state = settle(problem, effects, progress.flow)
-    jacobian, linear = linearise(
-        problem, assumptions, effects, state, *on_device(progress.elasticity, progress.pace)
-    )
+    state, jacobian, linear = linearise_at(problem, assumptions, progress)
     most_fall = 1.0 if progress.rounds < _CAUTIOUS_ROUNDS else 3.0
     spreads = learn_spreads(
         linear,
@@ -129,6 +146,9 @@ def fit_round(
     )
     spreads = _paced(progress.spreads, spreads, progress.pace)
     current = posterior(problem, assumptions, effects, state, jacobian, linear, spreads)
+    if (pair_noise := progress.pair_noise) is not None:
+        at = jacobian.slope, state, linear, spreads.log, pair_noise
+        pair_noise = learn_pair_noise(problem, assumptions, *at, *on_device(effort.spread_steps))
 
     tolerance, evaluations = effort.tolerance, max_evaluations or effort.evaluations
     settings = on_device(progress.hold_theta, effort.aim, effort.reduction, evaluations)
@@ -147,6 +167,7 @@ def fit_round(
         effects=descent.point,
         flow=descent.extra,
         spreads=spreads,
+        pair_noise=pair_noise,
         rounds=progress.rounds + 1,
         evaluations=progress.evaluations + int(descent.evaluations),
         decrement=float(descent.first_decrement),

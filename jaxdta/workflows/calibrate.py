@@ -12,7 +12,14 @@ from jaxdta.errors import InputError
 from jaxdta.inference.estimate import estimate
 from jaxdta.inference.optimiser import metric_lbfgs
 from jaxdta.inference.priors import THETA_CENTRE, THETA_LIMIT
-from jaxdta.inference.rounds import NumericalError, Progress, first_spreads, fit_round, outlook
+from jaxdta.inference.rounds import (
+    NumericalError,
+    Progress,
+    first_pair_noise,
+    first_spreads,
+    fit_round,
+    outlook,
+)
 from jaxdta.network.screening import screen
 from jaxdta.network.values import Counts
 from jaxdta.workflows.calibration import Calibration, Solution
@@ -87,7 +94,8 @@ def calibrate(
         raise InputError(conflict)
     theta, flow = jax.device_put((theta, stack.links(np.array([one.flow for one in starts]))))
     spreads = first_spreads(model.assumptions, problem.n_rows)
-    progress = Progress(model.first | {"theta": theta}, flow, spreads, target)
+    pair_noise = first_pair_noise(model.assumptions, len(model.pairs.prior))
+    progress = Progress(model.first | {"theta": theta}, flow, spreads, target, pair_noise)
     search.report(
         f"{len(priors[0]):,} pairs, {sum(map(len, routes)):,} routes, "
         f"{len(problem.counted):,} counted links"

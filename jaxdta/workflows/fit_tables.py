@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import ArrayLike, Float
 
+from jaxdta.inference.pair_noise import PAIR_SPREAD
 from jaxdta.inference.priors import DEMAND_SPREADS, SCALARS
 from jaxdta.inference.profile import Z
 from jaxdta.report.scores import geh
@@ -25,13 +26,14 @@ def od_table(fit: Calibration) -> pd.DataFrame:
         columns = {"estimate": estimate} | _normal(estimate, demand.trips * np.sqrt(variance))
     else:
         columns = _lognormal(estimate, variance)
-    learned, cost = np.zeros(len(estimate)), np.full(len(estimate), np.nan)
+    learned, (cost, daily_sd) = np.zeros(len(estimate)), np.full((2, len(estimate)), np.nan)
+    daily_sd[study.pairs] = np.sqrt(fit.of_pairs(solution.estimate.mode.daily_variance))
     learned[study.pairs] = _learned_demand(fit) * (study.trips > 0)
     cost[study.pairs] = fit.routes.least(
         fit.routes.incidence @ fit.of_links(solution.estimate.mode.cost)
     )
     ids = {"origin": demand.origin, "destination": demand.destination, "prior": demand.trips}
-    return pd.DataFrame(ids | columns | {"learned": learned, "cost": cost})
+    return pd.DataFrame(ids | columns | {"learned": learned, "cost": cost, "daily_sd": daily_sd})
 
 
 def _learned_demand(fit: Calibration) -> Float[np.ndarray, " pair"]:
@@ -86,6 +88,8 @@ def parameter_table(fit: Calibration) -> pd.DataFrame:
         rows["coverage"] = _coverage(fit, fit.period.survey)
     for name in solution.unknowns.assumptions.learned:
         rows[name] = _lognormal(math.exp(spreads.log[name]), float(spreads.log_sd[name]) ** 2)
+    if (noise := solution.progress.pair_noise) is not None:
+        rows[PAIR_SPREAD] = _lognormal(math.exp(noise.log_spread), float(noise.log_spread_sd) ** 2)
     rows |= {name: _lognormal(value, 0.0) for name, value in solution.specification.held().items()}
     if fit.screening is not None:
         names, effects, variances, _ = fit.screening.effects

@@ -11,6 +11,7 @@ from jaxdta.inference.priors import (
     DEMAND_SPREADS,
     LASTING_SPREADS,
     LONE_SPREADS,
+    PAIR_SPREADS,
     PERIOD_CHOICE_SPREADS,
     PERIOD_DEMAND_SPREADS,
     PERIOD_ERROR_SPREADS,
@@ -93,7 +94,7 @@ class Specification:
             names += ASYMMETRY_SPREADS
         names += [*PERIOD_CHOICE_SPREADS] * self.pooled
         if self.robust:
-            names += [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *LONE_SPREADS]
+            names += [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *PAIR_SPREADS, *LONE_SPREADS]
             names += [*PERIOD_ERROR_SPREADS] * self.pooled
         return names + [f"{kind}_error_sd" for kind in self.sources]
 
@@ -104,6 +105,11 @@ class Specification:
         known = {*self.scalars(), *self.spreads()}
         return {k: value for k, value in (told | alike | dict(self.fixed)).items() if k in known}
 
+    def by_pair(self, repeated: bool) -> bool:
+        """Whether each pair's daily noise is learned."""
+        wanted = all(self.fixed.get(name) != 0 for name in PAIR_SPREADS)
+        return wanted and repeated and self.robust and self.law == "poisson"
+
     def learned(self, repeated: bool) -> tuple[str, ...]:
         """The spreads to learn, from counts that are `repeated` over days or not."""
         # Without repeats these look just like errors of the prior or lasting errors. A demand
@@ -112,7 +118,11 @@ class Specification:
         if repeated:
             unlearnable = {*LONE_SPREADS}
             unlearnable |= set() if self.law == "poisson" else {"demand_noise", "demand_sd"}
-        return tuple(name for name in self.spreads() if name not in {*self.held(), *unlearnable})
+        return tuple(
+            name
+            for name in self.spreads()
+            if name not in {*self.held(), *PAIR_SPREADS, *unlearnable}
+        )
 
 
 def specify(

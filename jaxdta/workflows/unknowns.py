@@ -108,6 +108,7 @@ def unknowns(
         specification.robust,
         flat,
         repeated if specification.robust else specification.method != "gls",
+        specification.by_pair(repeated),
         tuple(sorted(first)),
         learned,
         *jax.device_put(jax.tree.map(np.float64, numbers)),
