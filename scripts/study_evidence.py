@@ -60,7 +60,9 @@ def times(truth: Truth) -> Case:
 def route_sample(truth: Truth) -> Case:
     routes = truth.flows.routes
     pair, pairs = pd.factorize(routes["origin"] + " " + routes["destination"])
-    traced = truth.random.poisson(truth.random.uniform(0.02, 0.4, len(pairs))[pair] * routes["flow"])
+    traced = truth.random.poisson(
+        truth.random.uniform(0.02, 0.4, len(pairs))[pair] * routes["flow"]
+    )
     return Case({"route_sample": routes[["route_id"]].assign(count=traced)}, {}, "theta")
 
 
@@ -93,7 +95,9 @@ def zone_totals(truth: Truth) -> Case:
     ends = {"production": demand.origin, "attraction": demand.destination}
     table = pd.DataFrame({name: trips.groupby(zone).sum() for name, zone in ends.items()})
     table *= ZONE_SCALE * truth.random.lognormal(0, 0.03, table.shape)
-    return Case({"zone_totals": table.reset_index(names="zone")}, {"zone_scale": ZONE_SCALE}, "demand")
+    return Case(
+        {"zone_totals": table.reset_index(names="zone")}, {"zone_scale": ZONE_SCALE}, "demand"
+    )
 
 
 def periods(truth: Truth) -> Case:
@@ -101,7 +105,9 @@ def periods(truth: Truth) -> Case:
     counts = [dataclasses.replace(truth.counts, period="a")]
     for shift, level in ((1, 0.7), (2, 1.2)):
         trips = level * truth.demand.trips * truth.random.lognormal(0, 0.1, len(truth.demand.trips))
-        flow = make_truth(truth.world, 0, dataclasses.replace(truth.demand, trips=trips)).flows.links
+        flow = make_truth(
+            truth.world, 0, dataclasses.replace(truth.demand, trips=trips)
+        ).flows.links
         links = np.arange(shift, len(flow), 3)
         values = [truth.random.poisson(flow["flow"][links])]
         counts.append(jaxdta.Counts(links, values, ["1"], period="abc"[shift]))
@@ -119,7 +125,17 @@ def gravity(truth: Truth) -> Case:
 
 CASES: dict[str, Callable[[Truth], Case]] = {
     case.__name__: case
-    for case in (times, route_sample, survey, turns, screenlines, zone_totals, periods, weights, gravity)
+    for case in (
+        times,
+        route_sample,
+        survey,
+        turns,
+        screenlines,
+        zone_totals,
+        periods,
+        weights,
+        gravity,
+    )
 }
 
 
@@ -132,7 +148,9 @@ def truth_for(names: list[str], world: World, seed: int) -> Truth:
         changes["weights"] = WEIGHTS
     if "gravity" in names:
         empty = dataclasses.replace(world.prior, trips=world.prior.trips * 1e-9)
-        cost = make_truth(world, seed, empty).flows.routes.groupby(["origin", "destination"])["cost"]
+        cost = make_truth(world, seed, empty).flows.routes.groupby(["origin", "destination"])[
+            "cost"
+        ]
         trips = 150 * np.exp(-DECAY * cost.min())
         smooth = jaxdta.Demand(*trips.index.to_frame().to_numpy().T, trips)
         demand = true_demand(smooth, np.random.default_rng(seed))
@@ -157,7 +175,9 @@ def score(truth: Truth, cases: list[Case]) -> dict[str, float]:
     tables = {name: (parameters.loc[[name]], value) for name, value in true.items()}
     tables["demand"] = od, trips[list(zip(od["origin"], od["destination"], strict=True))].to_numpy()
     tables["flows"] = links.iloc[uncounted], flow[uncounted]
-    widths = {f"width of {name}": tables[name][0]["sd"].mean() for name in ("theta", "demand", "flows")}
+    widths = {
+        f"width of {name}": tables[name][0]["sd"].mean() for name in ("theta", "demand", "flows")
+    }
     covered = {name: covers(*table) for name, table in tables.items()}
     return {"converged": fit.summary["converged"]} | covered | widths
 
@@ -167,7 +187,9 @@ def town() -> World:
     world = make_world(TOWN / "links.csv", TOWN / "true_demand.csv", THETA)
     network = world.network
     tolls = {"toll": 1.0 * (np.arange(len(network.link_ids)) % 7 == 3)}
-    return world._replace(network=dataclasses.replace(network, attributes=network.attributes | tolls))
+    return world._replace(
+        network=dataclasses.replace(network, attributes=network.attributes | tolls)
+    )
 
 
 def study(name: str, world: World, seeds: range) -> pd.Series:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
-from jaxdta.inference.noise import Scatter
+from jaxdta.inference.noise import Noise
 from jaxdta.inference.observed import MOST_EFFECTS, observed_variances
 from jaxdta.inference.posterior import Metric, Posterior, leverage
 from jaxdta.inference.problem import Problem
@@ -98,7 +98,7 @@ def laplace(
         variances = observed_variances(
             problem, posterior, space.prior, effects, state.flow, outputs
         )
-    elif problem.small is None and (scatter := posterior.noise.scatter) is not None:
+    elif problem.small is None and posterior.noise.scatter is not None:
         unravel = ravel_pytree(effects)[1]
 
         def moves(gain: Array) -> Variances:
@@ -107,7 +107,9 @@ def laplace(
                 problem.pairs.total(step), space.everywhere.forward(step), change(step)
             )
 
-        explained = _sum_squares(moves, covariance_gains(problem, scatter, space, effects, state))
+        explained = _sum_squares(
+            moves, covariance_gains(problem, posterior.noise, space, effects, state)
+        )
         variances = jax.tree.map(jnp.subtract, variances, explained)
     variances = jax.tree.map(lambda variance: jnp.maximum(variance, 0), variances)
     if not posterior.assumptions.flat:
@@ -162,13 +164,15 @@ def _explained_demand(space: LinkSpace) -> Float[Array, " pair"]:
 
 
 def covariance_gains(
-    problem: Problem, scatter: Scatter, space: LinkSpace, effects: Effects, state: Equilibrium
+    problem: Problem, noise: Noise, space: LinkSpace, effects: Effects, state: Equilibrium
 ) -> Float[Array, "direction effect"]:
     """G, where Gᵀ G is the covariance that the counts' covariance removes after their means.
 
     Its Fisher information F is replaced by F Q (Qᵀ F Q)⁺ Qᵀ F, where Q picks the scalar effects and
     the cells that it says most about. That never overstates F, and is exact if Q has every cell.
     """
+    scatter = noise.scatter
+    assert scatter is not None
     precision, everywhere, behaviour = scatter.precision, space.everywhere, problem.behaviour
     start, unravel = ravel_pytree(effects)
 
@@ -176,7 +180,7 @@ def covariance_gains(
         moved = unravel(point)
         cost = behaviour.link_cost(everywhere.pull.kept(moved))(flow)
         choice = behaviour.route_choice(moved)
-        return problem.flow_covariance(moved, choice.probabilities(problem.indices.routes, cost))
+        return noise.of_flows(problem, moved, choice.probabilities(problem.indices.routes, cost))
 
     _, forward = jax.linearize(covariance, start, state.flow)
     backward = jax.linear_transpose(forward, start, state.flow)

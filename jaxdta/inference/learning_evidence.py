@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 from jaxdta.inference.behaviour import Behaviour
 from jaxdta.inference.indices import Indices
 from jaxdta.inference.posterior import Posterior
-from jaxdta.inference.priors import DAILY_SPREADS, Assumptions, Normal
+from jaxdta.inference.priors import DAILY_SPREADS, REPEATED_SPREADS, Assumptions, Normal
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.rounds import Progress
 from jaxdta.inference.sources import Readings, Source
@@ -109,8 +109,10 @@ def without_daily_spreads(
 ) -> tuple[Assumptions, Progress]:
     """The day-to-day fit learns those spreads itself. The feedback is one more row."""
 
+    daily = DAILY_SPREADS | REPEATED_SPREADS
+
     def lasting(by_name: dict) -> dict:
-        return {name: value for name, value in by_name.items() if name not in DAILY_SPREADS}
+        return {name: value for name, value in by_name.items() if name not in daily}
 
     spreads = progress.spreads
     trust = np.append(spreads.trust, 1.0) if assumptions.robust else spreads.trust
@@ -126,7 +128,7 @@ def without_daily_spreads(
         spread_priors=lasting(assumptions.spread_priors),
         given=lasting(assumptions.given),
     )
-    return assumptions, dataclasses.replace(progress, spreads=spreads)
+    return assumptions, dataclasses.replace(progress, spreads=spreads, pair_noise=None)
 
 
 def theta_from_means(posterior: Posterior, effects: Effects, feedback: Normal) -> Normal:

@@ -107,11 +107,11 @@ def linearise(
         "demand_noise": lambda: shares.gram(by_pair * jacobian.slope),
         "demand_sd": lambda: shares.gram(by_pair * jacobian.slope**2),
     }
+    present, always = {*assumptions.learned, *assumptions.given}, of_flow
     if problem.sample is not None:
         always = problem.sample.weighting
-    else:
-        always = of_flow if assumptions.uses_covariance else jnp.diag(problem.least_variance)
-    present = {*assumptions.learned, *assumptions.given}
+    elif "flow_noise" in present:
+        always = jnp.diag(problem.least_variance)
 
     counts = slice(len(counted))
 

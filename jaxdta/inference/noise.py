@@ -31,21 +31,38 @@ class Noise(eqx.Module):
     ) -> Float[Array, ""]:
         """The log density of the counts, with the lasting errors integrated out."""
 
+    def of_flows(
+        self, problem: Problem, effects: Effects, probability: Float[Array, " route"]
+    ) -> Float[Array, "counted counted"]:
+        """The part of a day's covariance that follows the effects."""
+        return problem.flow_covariance(effects, probability)
+
     def misfit(self, problem: Problem, effects: Effects, state: Equilibrium) -> Float[Array, ""]:
         """The counts' part of the objective."""
         return -self.log_likelihood(problem, effects, state)
 
 
 class FlowNoise(Noise):
-    """The flows' covariance follows the effects. `daily` and `lasting` come on top of it."""
+    """The flows' covariance follows the effects. `daily` and `lasting` come on top of it.
+
+    With a `size` it is scaled to that trace. Averaged or rescaled counts, and commuters, vary less
+    than Poisson's law says, which must not be read as less demand.
+    """
 
     daily: Float[Array, "counted counted"]
     lasting: Float[Array, "counted counted"] | None
+    size: Float[Array, ""] | None = None
+
+    def of_flows(
+        self, problem: Problem, effects: Effects, probability: Float[Array, " route"]
+    ) -> Float[Array, "counted counted"]:
+        covariance = problem.flow_covariance(effects, probability)
+        return covariance if self.size is None else covariance * self.size / jnp.trace(covariance)
 
     def log_likelihood(
         self, problem: Problem, effects: Effects, state: Equilibrium
     ) -> Float[Array, ""]:
-        covariance = problem.flow_covariance(effects, state.probability) + self.daily
+        covariance = self.of_flows(problem, effects, state.probability) + self.daily
         flow = state.flow[problem.counted]
         return gaussian_log_likelihood(flow, covariance, problem.days, self.lasting)
 

@@ -118,7 +118,9 @@ def posterior(
         if problem.scatter is not None:
             scatter, days = problem.scatter, problem.scatter.days
         # The diagonal of the covariance's Fisher information acts like a tighter prior.
-        traces = leverage(problem, effects, state, scatter.precision)
+        traces = leverage(
+            problem, effects, state, scatter.precision * variances.get("flow_noise", 1)
+        )
         traces["dispersion"] /= len(number) ** 0.5
         damped = prior | {
             kind: prior[kind] / (1 + prior[kind] * days / 2 * traces[kind] ** 2)
@@ -130,7 +132,11 @@ def posterior(
         noise = SmallNoise(pooled.mean, of_mean, scatter)
     elif scatter is not None and problem.sample is None:
         lasting = errors[counted, counted] if assumptions.robust else None
-        noise = FlowNoise(pooled.mean, of_mean, scatter, daily, lasting)
+        size = None
+        if "flow_noise" in linear.daily:
+            size = variances["flow_noise"] * jnp.trace(linear.daily["flow_noise"])
+            daily = linear.of_flow + linear.noise(variances | {"flow_noise": jnp.zeros(())})
+        noise = FlowNoise(pooled.mean, of_mean, scatter, daily, lasting, size)
     else:
         factor = cholesky(of_mean[counted, counted])
         noise = HeldNoise(pooled.mean, of_mean, scatter, factor, pooled.remainder)

@@ -82,6 +82,8 @@ PAIR_SPREADS = {"pair_noise_sd": Spread(0.6, 0.5, 0.6)}
 # A lone count may be an average, or come from another day than its neighbour's. So how much of
 # one day's flow covariance such counts share is learned.
 LONE_SPREADS = {"flow_noise": Spread(0.5, 1.0, 0.5)}
+# Repeated counts show that share themselves.
+REPEATED_SPREADS = {"flow_noise": Spread(1.0, 0.2, 1.0)}
 # How far each period is from what the periods share.
 PERIOD_DEMAND_SPREADS = {
     "period_scale_sd": Spread(0.3, 1.5, 0.5),

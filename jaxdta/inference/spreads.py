@@ -78,9 +78,9 @@ def learn_spreads(
 
         variances = assumptions.variances(named(log))
         if names:
-            information += _information(
-                linear, days, names, variances, current, precision, weighted
-            )
+            information += _of_means(linear, days, names, variances, current, precision, weighted)
+        if assumptions.uses_covariance and linear.daily.keys() & names:
+            information += _of_days(linear, days, names, variances)
         blocked = ((log <= lowest) & (score < 0)) | ((log >= highest) & (score > 0))
         score = jnp.where(blocked, 0, score)
         # Adding the score keeps each step near 1 at most, however little the information.
@@ -120,7 +120,7 @@ def _trust(
     return jnp.where(variance > 0, (TAIL_DEGREES + 1) / (TAIL_DEGREES + square), 1)
 
 
-def _information(
+def _of_means(
     linear: Linearised,
     days: Days,
     names: tuple[str, ...],
@@ -129,7 +129,7 @@ def _information(
     precision: Float[Array, "row row"],
     weighted: Float[Array, " row"],
 ) -> Float[Array, "spread spread"]:
-    """Information on the log spreads: average information from the means, Fisher's from days."""
+    """The average information on the log spreads in the rows' means."""
     root_number, n_counted = jnp.sqrt(days.number), len(days.number)
 
     def moved(name: str) -> Array:
@@ -144,10 +144,14 @@ def _information(
         return term @ weighted if term.ndim == 2 else term * (term @ weighted)
 
     moves = jnp.stack([variances[name] * moved(name) for name in names])
-    information = 2 * moves @ precision @ moves.T
+    return 2 * moves @ precision @ moves.T
+
+
+def _of_days(
+    linear: Linearised, days: Days, names: tuple[str, ...], variances: Scalars
+) -> Float[Array, "spread spread"]:
+    """Fisher's information on the log spreads in the days' scatter."""
     daily = [name for name in names if name in linear.daily]
-    if "flow_noise" in linear.daily or not daily:
-        return information
     of_day, _ = invert(linear.of_flow + linear.noise(variances))
     terms = [variances[name] * linear.daily[name] for name in daily]
     products = jnp.stack(
@@ -155,4 +159,4 @@ def _information(
     )
     of_days = 2 * (days.number.mean() - 1) * jnp.einsum("iab,jba->ij", products, products)
     place = np.eye(len(names))[[names.index(name) for name in daily]]
-    return information + place.T @ of_days @ place
+    return place.T @ of_days @ place

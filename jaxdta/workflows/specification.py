@@ -116,8 +116,9 @@ class Specification:
         # law other than Poisson's says itself how demand varies.
         unlearnable = DAILY_SPREADS.keys() - {"count_noise"} | {"period_day_sd"}
         if repeated:
-            unlearnable = {*LONE_SPREADS}
-            unlearnable |= set() if self.law == "poisson" else {"demand_noise", "demand_sd"}
+            unlearnable = (
+                set() if self.law == "poisson" else {"demand_noise", "demand_sd", "flow_noise"}
+            )
         return tuple(
             name
             for name in self.spreads()

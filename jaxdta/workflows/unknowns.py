@@ -16,6 +16,7 @@ from jaxdta.inference.pairs import Pairs
 from jaxdta.inference.priors import (
     DEMAND_SPREADS,
     GRAVITY_SPREADS,
+    REPEATED_SPREADS,
     SCALARS,
     SPREADS,
     Assumptions,
@@ -83,6 +84,7 @@ def unknowns(
         prior = SCALARS[kind.partition(":")[0]]
         scalars[kind] = Normal(unit.effect(held[kind]), 0.0) if kind in held else prior
     spreads = SPREADS | (GRAVITY_SPREADS if specification.gravity else {})
+    spreads |= REPEATED_SPREADS if repeated else {}
     spreads |= {name: Spread(held[name], 0.0, held[name]) for name in held.keys() & DEMAND_SPREADS}
 
     before = after = _demand_prior(stack, scalars, spreads)
