@@ -103,11 +103,11 @@ def test_intrazonal_trips_are_reported_and_pass_through(cli, fitted, town, tmp_p
     assert done.json()["intrazonal_trips"] == 120.5 and "120.5" in done.stdout
 
 
-def test_each_period_is_fitted_apart_and_has_its_own_rows(cli, fitted, town, tmp_path):
+def test_each_period_has_its_own_rows_and_can_be_fitted_apart(cli, fitted, town, tmp_path):
     counts = pd.read_csv(town / "counts.csv")
     evening = counts.assign(period="pm", count=(0.8 * counts["count"]).round())
     pd.concat([counts.assign(period="am"), evening]).to_csv(tmp_path / "counts.csv", index=False)
-    done = cli("fit", out=tmp_path / "out", counts=tmp_path / "counts.csv")
+    done = cli("fit", "--no-pool", out=tmp_path / "out", counts=tmp_path / "counts.csv")
     assert done.status == 0
     for name in TABLES:
         rows = len(fitted.table(name))

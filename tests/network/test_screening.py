@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from jaxdta import Counts, InputError
+from jaxdta.network.day_effects import day_factors
 from jaxdta.network.screening import screen
 
 DAYS, LINKS = 40, 50
@@ -95,3 +96,13 @@ def test_a_covariate_is_learned_from_few_links_too():
     effects = screen(counts_of(values, covariates={"rain": rain})).effects
     at = effects.names.index("rain")
     assert abs(effects.effect[at] - np.log(0.6)) < 4 * np.sqrt(effects.variance[at]) < 0.1
+
+
+def test_later_days_get_the_factors_of_their_weekdays():
+    dates = pd.date_range("2024-01-01", periods=31)
+    level = np.where(dates.dayofweek == 6, 0.5, 1.0)
+    values = np.random.default_rng(0).poisson(np.outer(level, np.full(20, 5000)))
+    counts = Counts(np.arange(20), values, dates.strftime("%Y-%m-%d"))
+    early, late = (counts.select(((dates.day <= 27) == first)[:, None]) for first in (True, False))
+    found = day_factors(screen(early).effects, early, late)
+    np.testing.assert_allclose(found, level[27:] / level[:27].mean(), rtol=0.01)

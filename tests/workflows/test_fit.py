@@ -201,3 +201,54 @@ def test_daily_trips_against_hourly_capacities_are_pointed_out(inputs):
     counts = one_count_a_link(inputs["counts"], 12)
     result = jaxdta.fit(network=inputs["network"], demand=daily, counts=counts, max_rounds=5)
     assert any("--hours" in note for note in result.summary["warnings"])
+
+
+def test_profiles_match_a_general_optimiser_on_the_likelihood():
+    values = eight_days(60, 0.7, 30, seed=1)[:, [1, 3]]
+    profile = fit_eight(40, values, profile=["theta"]).profile
+
+    def best(theta):
+        found = optimize.minimize_scalar(
+            lambda demand: -eight_log_likelihood(demand, theta, values), bounds=(10, 1000)
+        )
+        return -found.fun
+
+    expected = np.array([best(theta) for theta in profile["theta"]])
+    assert profile["converged"].all()
+    # Each point stops with less than 0.005 to gain.
+    np.testing.assert_allclose(profile["log_likelihood"], expected - expected.max(), atol=0.01)
+
+
+def test_a_profile_of_two_parameters_peaks_at_the_estimate_and_bounds_each_ones_own(inputs):
+    result = jaxdta.fit(**inputs, profile=["theta", "scale"])
+    grid = result.profile.pivot(index="theta", columns="scale", values="log_likelihood")
+    assert grid.shape == (7, 7)
+    assert grid.iloc[3, 3] == 0
+    # Three standard errors out, a normal profile has fallen by 4.5.
+    for ends in (grid.max(axis=0).iloc[[0, -1]], grid.max(axis=1).iloc[[0, -1]]):
+        assert ends.between(-9, -2).all()
+
+
+def test_counts_that_vary_less_than_poissons_do_not_lower_the_matrix(inputs):
+    counts = inputs["counts"]
+    mean = np.nanmean(counts.values, axis=0)
+    steady = dataclasses.replace(counts, values=mean + (counts.values - mean) / 8)
+    usual, found = jaxdta.fit(**inputs), jaxdta.fit(**inputs | {"counts": steady})
+    assert row(found, "flow_noise")["upper"] < 0.5
+    change = row(found, "scale")["estimate"] - row(usual, "scale")["estimate"]
+    assert abs(change) < row(usual, "scale")["sd"]
+
+
+def test_a_pair_that_varies_far_more_than_the_others_is_found():
+    zones, random = np.arange(7).astype(str), np.random.default_rng(0)
+    line = Network(zones[1:], zones[:-1], zones[1:], 1, np.inf, 0.15, 4)
+    origin, destination = np.triu_indices(7, 1)
+    spread = np.where((origin == 1) & (destination == 4), 0.25, 0.04)
+    trips = random.poisson(400 * random.normal(1, spread, (300, len(origin))).clip(0))
+    uses = (origin[:, None] <= np.arange(6)) & (np.arange(6) < destination[:, None])
+    demand = Demand(zones[origin], zones[destination], np.full(len(origin), 400))
+    counts = Counts(np.arange(6), trips @ uses, np.arange(300))
+    od = jaxdta.fit(network=line, demand=demand, counts=counts).od
+    assert od["daily_sd"].idxmax() == spread.argmax()
+    # A standard deviation from 300 days is good to 4%, and other pairs share this one's links.
+    assert od["daily_sd"].max() == pytest.approx(trips.std(axis=0).max(), rel=0.15)

@@ -1,0 +1,46 @@
+"""A small seeded version of `scripts/study_evidence.py`, with all the sources in one fit."""
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from scripts import study_evidence as study
+
+SEEDS = range(5)
+
+
+@pytest.fixture(scope="module")
+def world():
+    return study.town()
+
+
+def scores(world, names, given):
+    truths = [study.truth_for(names, world, seed) for seed in SEEDS]
+    rows = [study.score(truth, [study.CASES[name](truth) for name in given]) for truth in truths]
+    return pd.DataFrame(rows)
+
+
+def assert_recovered(table):
+    assert table["converged"].all()
+    parameters = table.filter(regex="^(?!width|converged|demand|flows)")
+    assert (parameters == 0).to_numpy().sum() <= stats.binom(parameters.size, 0.05).ppf(0.999)
+    assert (parameters.sum() >= 3).all()  # Fewer of five has a chance of 0.1%.
+    for name in ("demand", "flows"):
+        assert table[name].mean() > 0.95 - 4 * table[name].sem()
+
+
+def test_all_sources_together_recover_their_biases_and_narrow_every_interval(world):
+    names = ["times", "weights", "survey", "turns", "screenlines", "zone_totals"]
+    both, alone = scores(world, names, names), scores(world, [], [])
+    assert_recovered(both)
+    assert (both.filter(like="width") < alone.filter(like="width")).all(axis=None)
+
+
+def test_a_period_borrows_from_the_links_that_others_count(world):
+    pooled, alone = scores(world, [], ["periods"]), scores(world, [], [])
+    assert_recovered(pooled)
+    assert (pooled["width of flows"] < alone["width of flows"]).all()
+
+
+def test_a_gravity_prior_recovers_its_decay(world):
+    assert_recovered(scores(world, ["gravity"], ["gravity"]))

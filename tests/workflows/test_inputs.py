@@ -1,0 +1,82 @@
+"""Matching the evidence with the counts' periods, and the gravity prior, without fitting."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxdta
+from jaxdta import Counts, Demand, InputError, InputWarning, Network
+from jaxdta.workflows.inputs import Inputs, load_periods
+from jaxdta.workflows.periods import pooled_runs
+
+LINE = Network(list("1234"), list("abbc"), list("bacb"), [2, 2, 6, 6], 500, 0.15, 4)
+DEMAND = Demand(list("aabb"), list("bcca"), [100, 200, 300, 4])
+AM, PM = (Counts([0], [[300], [310]], [1, 2], period=label) for label in ("am", "pm"))
+
+
+def load(counts=AM, demand=DEMAND, **others):
+    tables = {name: pd.DataFrame(columns) for name, columns in others.items()}
+    return load_periods(Inputs(counts, LINE, demand, **tables))
+
+
+def test_each_period_gets_its_own_prior_and_evidence():
+    priors = {"origin": "a", "destination": list("bcb"), "demand": [1, 2, 3]}
+    turns = {"from_link": "1", "to_link": "3", "count": [5, 6], "period": ["pm", "night"]}
+    with pytest.warns(InputWarning, match="periods night have no counts"):
+        am, pm = load([AM, PM], pd.DataFrame(priors | {"period": ["am", "am", "pm"]}), turns=turns)
+    assert (am.study.trips.tolist(), pm.study.trips.tolist()) == ([1, 2], [3, 0])
+    assert not am.tallies
+    assert pm.tallies[0].values.item() == 5
+
+
+def test_evidence_that_names_no_period_is_refused_for_several():
+    turns = {"from_link": ["1"], "to_link": "3", "count": 5}
+    assert load(turns=turns)[0].tallies
+    with pytest.raises(InputError, match=r"--turns has the periods \(none\), but the counts have"):
+        load([AM, PM], turns=turns)
+
+
+def test_unlisted_pairs_reported_nothing_unless_that_is_implausible():
+    survey = {"origin": list("aab"), "destination": list("bcc"), "count": [9, 22, 31]}
+    assert load(survey=survey)[0].survey.tolist() == [9, 22, 31, 0]
+    with pytest.warns(InputWarning, match="taken as not surveyed"):
+        (period,) = load(survey=pd.DataFrame(survey)[:1])
+    np.testing.assert_array_equal(period.survey, [9, np.nan, np.nan, np.nan])
+
+
+def test_times_from_other_days_or_in_other_units_are_not_used_silently():
+    times = {"link_id": "1", "day": [1, 7], "travel_time": [2.5, 9]}
+    with pytest.warns(InputWarning, match="days without counts are not used: 7"):
+        assert load(times=times)[0].times.values.tolist() == [[2.5]]
+    with pytest.raises(InputError, match="same unit"):
+        load(times={"link_id": ["1"], "travel_time": 150})
+
+
+def test_traces_need_given_routes():
+    with pytest.raises(InputError, match="Give those routes with --routes"):
+        load(route_sample={"route_id": ["1"], "count": 3})
+
+
+def test_the_gravity_prior_decays_with_cost_at_the_level_of_the_counts():
+    with pytest.warns(InputWarning, match="each of its 3 nodes"):
+        (period,) = load(demand=None)
+    demand = period.study.demand
+    trips = dict(zip(np.strings.add(demand.origin, demand.destination), demand.trips, strict=True))
+    assert trips["ab"] + trips["ac"] == pytest.approx(305)
+    assert trips["ac"] / trips["ab"] == pytest.approx(np.exp(-6 * period.decay))
+
+
+def test_periods_too_large_to_pool_go_in_even_runs():
+    (period,) = load()
+    wide = Network(np.arange(4000), None, None, 1, np.inf, 0, 1)
+    with pytest.warns(InputWarning, match="2 at a time"):
+        runs = pooled_runs([replace(period, study=replace(period.study, network=wide))] * 5)
+    assert list(map(len, runs)) == [2, 2, 1]
+
+
+@pytest.mark.parametrize("names", [["cell_sd"], ["theta", "theta"], ["theta", "scale", "exponent"]])
+def test_only_one_or_two_free_parameters_can_be_profiled(names):
+    with pytest.raises(InputError, match="--profile takes one or two"):
+        jaxdta.fit(network=LINE, demand=DEMAND, counts=AM, profile=names)
