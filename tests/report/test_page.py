@@ -10,7 +10,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from jaxdta import Network
-from jaxdta.inference.priors import SCALARS, SPREADS
+from jaxdta.inference.priors import PAIR_SPREADS, SCALARS, SPREADS
 from jaxdta.inference.rates import OWN_SPREADS
 from jaxdta.report.estimate_listings import parameter_table, split_parameters
 from jaxdta.report.notebook import show
@@ -85,7 +85,12 @@ def test_parameters_have_a_meaning_and_an_interval(page):
 
 def test_every_parameter_of_the_model_has_a_meaning():
     names = pd.DataFrame(
-        {"name": [*SCALARS, *SPREADS, *OWN_SPREADS], "estimate": 1, "lower": 0, "upper": 2}
+        {
+            "name": [*SCALARS, *SPREADS, *PAIR_SPREADS, *OWN_SPREADS],
+            "estimate": 1,
+            "lower": 0,
+            "upper": 2,
+        }
     )
     for part in split_parameters(names):
         assert [name for name, meaning, *_ in parameter_table("", part).rows if not meaning] == []
