@@ -7,11 +7,9 @@ import numpy as np
 from jaxtyping import Float, Shaped
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
-from jaxdta.errors import InputError
-
-# Chains have converged if every quantity passes these. Above the stricter R-hat they get a warning.
-MOST_RHAT, GOOD_RHAT, LEAST_ESS = 1.05, 1.01, 100
-FEWEST_DRAWS, MAX_CHAINS, MAX_VALUES = 10, 4096, 500_000_000
+# Chains have converged if every quantity passes these. With fewer than the good number of
+# effective draws they get a warning.
+MOST_RHAT, LEAST_ESS, GOOD_RHAT, GOOD_ESS = 1.05, 100, 1.01, 400
 # Draws worked on at a time, over however many quantities that makes.
 _BATCH = 1_000_000
 
@@ -25,19 +23,6 @@ class Summary(NamedTuple):
     upper: Float[np.ndarray, " *quantity"]
     ess: Float[np.ndarray, " *quantity"]
     rhat: Float[np.ndarray, " *quantity"]
-
-
-def check_size(chains: int, draws: int, quantities: int, what: str) -> None:
-    """Refuse a run that is too short to judge, or too large to hold."""
-    if not 1 <= chains <= MAX_CHAINS or draws < FEWEST_DRAWS:
-        raise InputError(
-            f"Give --chains from 1 to {MAX_CHAINS:,}, and {FEWEST_DRAWS} or more --draws."
-        )
-    if chains * draws * quantities > MAX_VALUES:
-        raise InputError(
-            f"{chains:,} chains of {draws:,} draws of {quantities:,} {what} are more than the "
-            f"{MAX_VALUES:,} values that a run may hold. Lower --chains or --draws."
-        )
 
 
 def summarise_draws(draws: Shaped[np.ndarray, "chain draw *quantity"]) -> Summary:
@@ -66,13 +51,13 @@ def verdict(ess: np.ndarray, rhat: np.ndarray) -> tuple[dict[str, Any], bool, li
     """The worst figures for a summary, whether they pass, and what to tell the user."""
     least, most = float(np.min(ess)), float(np.max(rhat))
     passed = least >= LEAST_ESS and most <= MOST_RHAT
-    state = "agree only roughly" if passed else "have not converged"
+    state = "are short" if passed else "have not converged"
     message = (
         f"The chains {state}: R-hat is up to {most:.3f} (aim for {GOOD_RHAT}), and effective draws "
-        f"are as few as {least:,.0f} (aim for {4 * LEAST_ESS}). Raise --draws."
+        f"are as few as {least:,.0f} (aim for {GOOD_ESS}). Raise --draws."
     )
     return (
         {"min_ess": least, "max_rhat": most},
         passed,
-        [message] * (not passed or most > GOOD_RHAT),
+        [message] * (not passed or least < GOOD_ESS),
     )

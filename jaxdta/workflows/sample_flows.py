@@ -22,11 +22,12 @@ from jaxdta.network.route_set import RouteSet, incidence_matrix
 from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.report.shown import Shown
 from jaxdta.sampling.chains import draw_flows
-from jaxdta.sampling.diagnostics import check_size, summarise_draws, verdict
+from jaxdta.sampling.diagnostics import summarise_draws, verdict
 from jaxdta.sampling.flows import flow_sampler
 from jaxdta.workflows.assign import load_network
 from jaxdta.workflows.options import Choice, Fixes, Law, check_choice, check_fixes, check_seed
 from jaxdta.workflows.routing import first_routes
+from jaxdta.workflows.sampler_options import check_run
 from jaxdta.workflows.study import (
     File,
     GivenRoutes,
@@ -95,7 +96,7 @@ def sample_flows(
             raise InputError("Route flows need their routes. Give --routes.")
         periods = load_counts(study, counts, ())
         links, table, days = _all_days(periods)
-        check_size(chains, draws, len(table) * len(given.routes.route_ids), "route flows")
+        check_run(chains, draws, len(table) * len(given.routes.route_ids), "route flows")
         route_set, mean, settled = _mean_flows(study, given, values.get("theta", 0.0), progress)
         names = [name for period in periods for name in day_names(period)]
         with whole_vehicles(table, names, study.network.link_ids[links], _REMEDY):
