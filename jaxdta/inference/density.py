@@ -40,6 +40,7 @@ class CountsTerm(eqx.Module):
     """
 
     alternates: ClassVar[bool] = False
+    costly: ClassVar[bool] = False
 
     def guesses(self) -> dict[str, Guess]:
         """The term's own parameters."""
@@ -49,9 +50,12 @@ class CountsTerm(eqx.Module):
         """Those parameters as users see them."""
         return own
 
+    def log_prior(self, own: Effects) -> Float[Array, ""] | float:
+        """Of those parameters, between their bounds and up to a constant."""
+        return 0.0
+
     def log_density(self, posterior: Posterior, at: Setting, latent: Any) -> Float[Array, ""]:
-        """With the prior of its own parameters."""
-        return posterior.noise.log_likelihood(at.problem, at.effects, at.state)
+        return -posterior.noise.misfit(at.problem, at.effects, at.state)
 
     def start(self, key: PRNGKeyArray, at: Setting) -> Any:
         return None
@@ -88,7 +92,7 @@ class Density(eqx.Module):
         return Setting(self.problem, effects, own, state)
 
     def of_data(self, point: Effects, latent: Any = None) -> tuple[Float[Array, ""], Draw]:
-        """The log density without the prior on the effects."""
+        """The log density without any prior."""
         problem, effects, own, state = at = self.setting(point)
         value = self.term.log_density(self.posterior, at, latent)
         value += self.posterior.of_sources(problem, effects, state)
@@ -99,6 +103,7 @@ class Density(eqx.Module):
     def __call__(self, point: Effects, latent: Any = None) -> tuple[Float[Array, ""], Draw]:
         """The prior is the one that the Laplace intervals use."""
         value, draw = self.of_data(point, latent)
+        value += self.term.log_prior(point)
         wider = self.posterior.expected_variances
         posterior = eqx.tree_at(lambda old: old.prior_variances, self.posterior, wider)
         return value - posterior.penalty({kind: point[kind] for kind in self.mode}), draw

@@ -46,7 +46,8 @@ class MarkovFlows(CountsTerm):
     """The day-to-day process, whose `free` rates have uniform priors and the others are `held`.
 
     Each series begins on a `first` day, on which all choose afresh on the equilibrium's costs. The
-    problem's routes must have no padding.
+    problem's routes must have no padding. Repeaters tie the switch rate down, so if they are
+    always fewer than `most` they are summed out.
     """
 
     alternates: ClassVar[bool] = True
@@ -55,6 +56,7 @@ class MarkovFlows(CountsTerm):
     free: dict[str, Guess]
     held: Effects
     memory: int | None = eqx.field(static=True)
+    most: int | None = eqx.field(static=True)
 
     def guesses(self) -> dict[str, Guess]:
         return self.free
@@ -69,13 +71,16 @@ class MarkovFlows(CountsTerm):
             problem.law,
             Learning(rates["switch_rate"], rates["learning_rate"], self.memory),
         )
-        return Course.of(process, at.state.cost, self.first, self.sampler.log_factorials)
+        return Course(process, at.state.cost, self.first, self.sampler.log_factorials)
 
     def log_density(self, posterior: Posterior, at: Setting, latent: History) -> Float[Array, ""]:
-        return self.course(at).log_probability(latent)
+        if self.most is None:
+            return self.course(at).log_probability(latent)
+        weights, rest = self.course(at).by_repeaters(latent.flows, self.most)
+        return jax.nn.logsumexp(weights, axis=0).sum() + rest
 
     def start(self, key: PRNGKeyArray, at: Setting) -> History:
         return first_history(key, self.sampler, self.course(at))
 
     def update(self, key: PRNGKeyArray, at: Setting, latent: History) -> History:
-        return step_history(key, self.sampler, self.course(at), latent)
+        return step_history(key, self.sampler, self.course(at), latent, self.most)

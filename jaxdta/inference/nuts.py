@@ -15,7 +15,7 @@ from numpyro.infer.hmc import HMCState, hmc
 from numpyro.infer.util import ParamInfo
 
 from jaxdta.errors import InputError
-from jaxdta.inference.density import Density, Draw
+from jaxdta.inference.density import CountsTerm, Density, Draw
 from jaxdta.inference.whitening import Whitening
 from jaxdta.sampling.diagnostics import summarise_draws
 
@@ -65,10 +65,12 @@ class Target(eqx.Module):
         return self.density.setting(self.whitening(self.density, white)[0])
 
 
-def schedule_for(size: int, alternates: bool, draws: int | None) -> Schedule:
+def schedule_for(size: int, term: CountsTerm, draws: int | None) -> Schedule:
     """Small problems are cheap and far from normal, so they get longer and more careful runs."""
-    if alternates:
+    if term.alternates:
         schedule = Schedule(200, 500, 5000, repeats=5, acceptance=0.9)
+    elif size < _FEW_COORDINATES and term.costly:
+        schedule = Schedule(150, 200, 2000, acceptance=0.9, adapts_mass=True)
     elif size < _FEW_COORDINATES:
         schedule = Schedule(400, 1000, 4000, acceptance=0.9, adapts_mass=True)
     else:
@@ -187,7 +189,7 @@ def run_nuts(
         if target.density.term.alternates
         else [None] * n_chains
     )
-    schedule = schedule_for(size, latents[0] is not None, draws)
+    schedule = schedule_for(size, target.density.term, draws)
     target = refined(target, np.zeros(size), latents[0])
     if latents[0] is not None:
         # The first latent values are not typical, and nor is the curvature that they give.

@@ -116,7 +116,7 @@ def whiten(density: Density, *, sheared: bool = True) -> Whitening:
     rows = rows[:, free] * scale[free]
     left, strength, across = np.linalg.svd(rows, full_matrices=False)
 
-    bounded = dict(guesses)
+    bounded = {name: guess for name, guess in guesses.items() if np.isfinite(guess.upper)}
     if sds["theta"] > 0:
         before = sum(centre[kind].size for kind in centre if kind < "theta")
         explained = across[:, np.searchsorted(free, before)] ** 2 @ (1 - 1 / (1 + strength**2))

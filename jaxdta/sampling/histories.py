@@ -1,5 +1,8 @@
 """Sample route flows when each day's flows set the later days' costs and habits."""
 
+from functools import partial
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -11,6 +14,12 @@ from jaxdta.sampling.flows import FlowSampler, random_steps
 _HABIT_SWEEPS = 6
 
 
+class _Days(NamedTuple):
+    flows: Int[Array, "day route"]
+    recalled: Float[Array, "day link"]
+    log_choice: Float[Array, "day route"]
+
+
 def first_history(key: PRNGKeyArray, sampler: FlowSampler, course: Course) -> History:
     """Feasible flows, with about as many repeaters as the switch rate suggests."""
     flows = sampler.flows(sampler.init(key, 1))[0]
@@ -20,14 +29,23 @@ def first_history(key: PRNGKeyArray, sampler: FlowSampler, course: Course) -> Hi
 
 
 def step_history(
-    key: PRNGKeyArray, sampler: FlowSampler, course: Course, history: History
+    key: PRNGKeyArray,
+    sampler: FlowSampler,
+    course: Course,
+    history: History,
+    most: int | None = None,
 ) -> History:
-    """Try each move of a basis, and a combined one, on each day in turn. Then update the habits.
+    """Try each move of a basis, and a combined one, on each day in turn, and update the habits.
 
-    `sampler` lends its moves. It must have been built for these days, without count error.
+    `sampler` lends its moves. It must have been built for these days, without count error. If
+    Poisson flows never have as many repeaters as `most`, those are first drawn afresh, exactly.
     """
     basis_key, combine_key, step_key, habit_key = jax.random.split(key, 4)
-    (n_days, n_routes), basis = history.flows.shape, sampler.basis(basis_key)
+    if most is not None:
+        weights, _ = course.by_repeaters(history.flows, most)
+        repeaters = _draw(habit_key, weights).astype(history.flows.dtype)
+        history = History(history.flows, repeaters)
+    n_days, basis = len(history.flows), sampler.basis(basis_key)
     combined = sampler.combine(combine_key, basis)
     spread = jnp.vstack([basis.spread, jnp.zeros(n_days)])
     # Only those who choose afresh are free to move.
@@ -35,27 +53,40 @@ def step_history(
     steps, log_chance = random_steps(step_key, spread, 1)
     n_moves = len(basis.spread)
 
-    def try_move(turn: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        flows, costs, log_choice = state
+    echoes = course.recall(jnp.eye(n_days)).T
+
+    def judge(state: _Days, day: Array, change: Array, log_chance: Array) -> _Days:
+        flows = state.flows.at[day].add(change)
+        dearer = course.cost(flows[day]) - course.cost(state.flows[day])
+        recalled = state.recalled + jnp.outer(echoes[day], dearer)
+        moved = _Days(flows, recalled, course.log_choice(recalled))
+        gain = jnp.vdot(flows - history.repeaters, moved.log_choice)
+        gain -= jnp.vdot(state.flows - history.repeaters, state.log_choice)
+        gain += _habit_gain(course, day, jnp.stack([state.flows, flows]), history.repeaters)
+        return jax.tree.map(partial(jnp.where, gain > log_chance), moved, state)
+
+    def try_move(turn: Array, state: _Days) -> _Days:
         move, day = turn // n_days, turn % n_days
         place = jnp.minimum(move, n_moves - 1), day
-        change = jnp.zeros(n_routes, flows.dtype).at[basis.variable[place]].add(basis.change[place])
+        change = jnp.zeros_like(combined[day]).at[basis.variable[place]].add(basis.change[place])
         change = jnp.where(move < n_moves, change, combined[day]) * steps[move, day, 0]
-        moved = flows.at[day].add(change)
-        moved_costs = costs.at[day].set(course.cost(moved[day]))
-        moved_choice = course.log_choice(moved_costs)
-        gain = jnp.vdot(moved - history.repeaters, moved_choice)
-        gain -= jnp.vdot(flows - history.repeaters, log_choice)
-        gain += _habit_gain(course, day, jnp.stack([flows, moved]), history.repeaters)
-        accept = gain > log_chance[move, day, 0]
-        return jax.tree.map(
-            lambda new, old: jnp.where(accept, new, old), (moved, moved_costs, moved_choice), state
-        )
+        # Most moves on small flows are empty or impossible, and the days after are dear to check.
+        worth_it = change.any() & (state.flows[day] + change >= history.repeaters[day]).all()
+        arguments = state, day, change, log_chance[move, day, 0]
+        return jax.lax.cond(worth_it, judge, lambda state, *_: state, *arguments)
 
-    costs = jax.vmap(course.cost)(history.flows)
-    start = history.flows, costs, course.log_choice(costs)
+    recalled = course.recalled(history.flows)
+    start = _Days(history.flows, recalled, course.log_choice(recalled))
     flows, _, log_choice = jax.lax.fori_loop(0, (n_moves + 1) * n_days, try_move, start)
+    if most is not None:
+        return History(flows, history.repeaters)
     return History(flows, _step_habits(habit_key, course, log_choice, flows, history.repeaters))
+
+
+def _draw(key: PRNGKeyArray, log_weights: Float[Array, "value *cell"]) -> Int[Array, " *cell"]:
+    """By inversion, which needs one random number a cell and not one a value."""
+    totals = jnp.cumsum(jax.nn.softmax(log_weights, axis=0), axis=0)
+    return jnp.sum(totals <= jax.random.uniform(key, (1, *totals.shape[1:])) * totals[-1:], axis=0)
 
 
 def _habit_gain(

@@ -1,6 +1,6 @@
 """Choose a fit's likelihood, say why, and find the mode under it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,10 +10,13 @@ from scipy import special
 
 from jaxdta.errors import InputError
 from jaxdta.likelihood.exact import ExactDays
+from jaxdta.likelihood.saddlepoint import arrange_saddlepoint
+from jaxdta.network.calendar import Calendar
 from jaxdta.network.feasibility import TooLarge
 from jaxdta.network.values import Routes
 from jaxdta.workflows.calibrate import Search, calibrate_periods
 from jaxdta.workflows.calibration import Calibration
+from jaxdta.workflows.dynamics_options import RATES, Plan
 from jaxdta.workflows.options import Likelihood, Model
 from jaxdta.workflows.periods import Period
 from jaxdta.workflows.specification import Specification
@@ -23,6 +26,10 @@ from jaxdta.workflows.study import GivenRoutes
 # "auto" leaves the Gaussian if half the links' mean counts are this or less, in a small study.
 SMALL_COUNT = 10
 _MOST_PAIRS, _MOST_COUNTED, _MOST_COUNTS = 300, 100, 10_000
+# Days times routes, for the exact day-to-day process. A sweep's time goes as the square of this.
+MAX_HISTORY, _QUICK_HISTORY = 5_000, 300
+_SMALL = f"half the mean counts are {SMALL_COUNT} or less, and Poisson flows explain them"
+_SAMPLED = "as asked, by sampling the route flows"
 # Counts are overdispersed if one link is past this chance, or all are past these errors and ratio.
 _CHANCE, _STANDARD_ERRORS, _LEAST_RATIO = 1e-3, 3.0, 1.15
 
@@ -64,12 +71,9 @@ def calibrate_with(
         except InputError as error:
             reason = f"the counts are small, but do not suit the plain model. {error}".rstrip(".")
         else:
-            small = (
-                f"half the mean counts are {SMALL_COUNT} or less, and Poisson flows explain them"
-            )
             if all(isinstance(one.solution.problem.small, ExactDays) for one in fits):
-                return Chosen(fits, "exact", small)
-            return Chosen(fits, "saddlepoint", f"{small}, but the exact sum would be slow")
+                return Chosen(fits, "exact", _SMALL)
+            return Chosen(fits, "saddlepoint", f"{_SMALL}, but the exact sum would be slow")
     if not (routed and specification.robust):
         routed = calibrate_periods(periods, specification, search)
     return Chosen(routed, "gaussian", reason)
@@ -79,11 +83,13 @@ def _as_asked(
     likelihood: Likelihood, periods: Sequence[Period], specification: Specification, search: Search
 ) -> Chosen:
     may_sample = likelihood == "exact" and specification.method == "nuts"
-    if may_sample and specification.law == "fixed" and specification.hold_demand:
+    _refuse(
+        likelihood,
+        _unsupported(periods, _as_sampled(specification) if may_sample else specification),
+    )
+    if specification.law == "fixed":
         fits = calibrate_periods(periods, replace(specification, robust=False), search)
-        return Chosen(fits, likelihood, "as asked, by sampling the route flows", True)
-    for reason in _unsupported(periods, specification):
-        raise InputError(f"--likelihood {likelihood} cannot be used: {reason}. Leave it out.")
+        return Chosen(fits, likelihood, _SAMPLED, by_sampling=True)
     routed = _find_routes(periods, specification, search)
     try:
         fits = _on_routes(likelihood, periods, routed, specification, search)
@@ -91,8 +97,72 @@ def _as_asked(
         if not may_sample:
             raise
         fits = _on_routes("saddlepoint", periods, routed, specification, search)
-        return Chosen(fits, likelihood, "as asked, by sampling the route flows", True)
+        return Chosen(fits, likelihood, _SAMPLED, by_sampling=True)
     return Chosen(fits, likelihood, "as asked")
+
+
+def why_sample_days(
+    likelihood: Likelihood,
+    model: Model | None,
+    plan: Plan,
+    periods: Sequence[Period],
+    specification: Specification,
+) -> str | None:
+    """Why a day-to-day fit should sample the route flows of the exact process, if it should."""
+    if likelihood == "gaussian" or (likelihood == "auto" and specification.method != "nuts"):
+        return None
+    if likelihood == "saddlepoint" or specification.method != "nuts":
+        raise InputError(
+            f"--likelihood {likelihood} takes days as independent. Leave it out, or sample the "
+            "exact process with --likelihood exact --method nuts."
+        )
+    against = [f"{name} belongs to the Gaussian model" for name in sorted(plan.held.keys() - RATES)]
+    size = max(map(_days_times_routes, periods))
+    if likelihood == "auto":
+        against += _against_small(periods, specification)
+        if (
+            against
+            or model == "robust"
+            or size > _QUICK_HISTORY
+            or not all(map(_feasible, periods))
+        ):
+            return None
+        return f"{_SMALL}, so the route flows are sampled"
+    against += _unsupported(periods, _as_sampled(specification))
+    against += [f"days times routes is {size:,}, over {MAX_HISTORY:,}"] * (size > MAX_HISTORY)
+    _refuse(likelihood, against)
+    return _SAMPLED
+
+
+def _days_times_routes(period: Period) -> int:
+    """With the days between those counted. Generated routes are taken as four a pair."""
+    routing, counts = period.study.routing, period.counts
+    routes = (
+        len(routing.usable) if isinstance(routing, GivenRoutes) else 4 * len(period.study.pairs)
+    )
+    return routes * int(np.maximum(Calendar.of(counts.days, counts.series).gaps(), 1).sum())
+
+
+def _feasible(period: Period) -> bool:
+    """Whether given routes are known to produce the counts."""
+    if not isinstance(routing := period.study.routing, GivenRoutes):
+        return False
+    try:
+        arrange_saddlepoint(routing.usable, period.counts.links, period.counts.values)
+    except InputError:
+        return False
+    return True
+
+
+def _as_sampled(specification: Specification) -> Specification:
+    """The flow sampler treats a fixed demand that is known just as it does a Poisson one."""
+    known = specification.law == "fixed" and specification.hold_demand
+    return replace(specification, law="poisson") if known else specification
+
+
+def _refuse(likelihood: Likelihood, reasons: Iterable[str]) -> None:
+    for reason in reasons:
+        raise InputError(f"--likelihood {likelihood} cannot be used: {reason}. Leave it out.")
 
 
 def _unsupported(periods: Sequence[Period], specification: Specification) -> Iterator[str]:

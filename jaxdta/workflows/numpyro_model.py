@@ -11,6 +11,7 @@ from numpyro.distributions import Distribution, Normal, TruncatedNormal
 
 from jaxdta.errors import InputError
 from jaxdta.inference.density import Density
+from jaxdta.inference.filtered_days import FilteredDays
 from jaxdta.inference.priors import THETA_LIMIT
 from jaxdta.precision import require_double_precision
 from jaxdta.workflows.densities import density_of
@@ -114,6 +115,14 @@ def _default_priors(density: Density) -> dict[str, Distribution]:
             centre = jnp.full_like(effect, prior.centre if prior else 0.0)
             bounded = TruncatedNormal(centre, sd, low=0.0, high=THETA_LIMIT)
             laws[f"{kind}_effect"] = bounded if kind == "theta" else Normal(centre, sd)
+    if isinstance(density.term, FilteredDays):
+        for name, (prior, lower, upper, *_) in density.term.coordinates.items():
+            law = (
+                TruncatedNormal(*prior, low=lower, high=upper)
+                if upper < jnp.inf
+                else Normal(*prior)
+            )
+            laws[f"{name}_effect"] = law
     return laws
 
 

@@ -2,12 +2,11 @@ import itertools
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import special
 
-from jaxdta.likelihood.transitions import Course
+from jaxdta.likelihood.transitions import Course, History
 from jaxdta.model.choice import Logit
 from jaxdta.model.costs import BPR
 from jaxdta.model.demand_laws import Fixed, Poisson
@@ -46,12 +45,10 @@ def probability(days, law):
 
 
 @eqx.filter_jit
-def last_flows(sampler, process):
-    course = Course.of(process, jnp.asarray(TIME), jnp.asarray(FIRST), sampler.log_factorials)
-
+def last_flows(sampler, course, most):
     def chain(key):
         def step(turn, history):
-            return step_history(jax.random.fold_in(key, turn), sampler, course, history)
+            return step_history(jax.random.fold_in(key, turn), sampler, course, history, most)
 
         return jax.lax.fori_loop(0, 30, step, first_history(key, sampler, course)).flows
 
@@ -59,15 +56,16 @@ def last_flows(sampler, process):
 
 
 @pytest.mark.parametrize(
-    ("law", "counts"), [(Poisson(), [4, 2, 3, 1]), (Fixed(), [3, np.nan, 3, 3])]
+    ("law", "counts", "most"), [(Poisson(), [4, 2, 3, 1], 5), (Fixed(), [3, np.nan, 3, 3], None)]
 )
-def test_histories_agree_with_enumeration_under_habit_and_congestion(law, counts):
+def test_histories_agree_with_enumeration_under_habit_and_congestion(law, counts, most):
     routes, _ = routes_of(MATRIX, [0, 0])
     cost = BPR(TIME, np.ones(3), np.full(3, 0.8), np.ones(3))
     rule = Learning(SWITCH, LEARN)
     process = Process(index_routes(routes), cost, Logit(THETA), np.array([DEMAND]), law, rule)
     sampler = flow_sampler(routes, np.array([2]), np.c_[counts], np.full(2, DEMAND / 2), law)
-    draws = np.asarray(last_flows(sampler, process))
+    course = Course(process, TIME, FIRST, sampler.log_factorials)
+    draws = np.asarray(last_flows(sampler, course, most))
     splits = box(2, 4)
     days = [splits[splits.sum(axis=1) == total] for total in np.nan_to_num(counts, nan=DEMAND)]
     histories = np.array(list(itertools.product(*days)))
@@ -78,3 +76,17 @@ def test_histories_agree_with_enumeration_under_habit_and_congestion(law, counts
         return np.c_[flows[:, :, 0], 4 + np.diff(flows[:, :, 0])]
 
     assert least_p_value(features(draws), features(histories), chance) > 1e-4
+
+    # The density that NUTS uses: summed over the repeaters, it is the process's own.
+    flows = histories[len(histories) // 2]
+    repeaters = np.zeros((5**4, 4, 2), int)
+    repeaters[:, 1:3] = box(4, 4).reshape(-1, 2, 2)
+
+    @eqx.filter_jit
+    def totals(course):
+        each = jax.vmap(lambda some: course.log_probability(History(flows, some)))(repeaters)
+        weights, rest = course.by_repeaters(flows, 5)
+        return jax.nn.logsumexp(each), jax.nn.logsumexp(weights, axis=0).sum() + rest
+
+    found = totals(course)[: 2 if most else 1]
+    np.testing.assert_allclose(found, np.log(probability(flows, law)), 1e-10)
