@@ -53,6 +53,7 @@ from .workflows.assign import Assignment, assign
 from .workflows.check import Check, check
 from .workflows.fit import Fit, fit
 from .workflows.forecast import Forecast, forecast
+from .workflows.numpyro_model import NumpyroModel, numpyro_model
 from .workflows.prepare_counts import PreparedCounts, prepare_counts
 from .workflows.sample_flows import SampledFlows, sample_flows
 from .workflows.simulate import Simulation, simulate
@@ -88,6 +89,7 @@ __all__ = [
     "Logit",
     "NegativeBinomial",
     "Network",
+    "NumpyroModel",
     "PathSizeLogit",
     "Plot",
     "Poisson",
@@ -129,6 +131,7 @@ __all__ = [
     "link_moments",
     "metric_lbfgs",
     "next_day",
+    "numpyro_model",
     "plot_counts",
     "plot_forecast",
     "plot_geh",

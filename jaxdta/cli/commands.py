@@ -18,7 +18,7 @@ from jaxdta.cli.console import (
 from jaxdta.cli.file_commands import describe_check, prepare_counts
 from jaxdta.workflows.dynamics_options import AnyChoice, Dynamics, EquilibriumKind
 from jaxdta.workflows.file_options import Export
-from jaxdta.workflows.options import Choice, HoldOut, Law, Likelihood, Method, Model
+from jaxdta.workflows.options import Choice, HoldOut, Law, Likelihood, Method, Model, ModeMethod
 
 app = typer.Typer(
     help="Calibrate traffic assignment models from link counts, with error bars.",
@@ -63,7 +63,7 @@ CloseZones = Annotated[
     bool, typer.Option("--close-zones", help="Generate no route through a zone's node.")
 ]
 MethodOption = Annotated[
-    Method, typer.Option(help="mle has no prior; gls and moments are least squares.")
+    ModeMethod, typer.Option(help="mle has no prior; gls and moments are least squares.")
 ]
 Covariate = Annotated[
     list[str] | None,
@@ -110,7 +110,10 @@ def fit(
     model: Annotated[
         Model | None, typer.Option(help="robust, the usual one, allows for errors in the data.")
     ] = None,
-    method: MethodOption = "map",
+    method: Annotated[
+        Method,
+        typer.Option(help="mle has no prior; gls and moments are least squares; nuts samples."),
+    ] = "map",
     likelihood: Annotated[Likelihood, typer.Option(help="auto goes by the counts' size.")] = "auto",
     demand_law: LawOption = "poisson",
     dynamics: DynamicsOption = "none",
@@ -126,6 +129,10 @@ def fit(
         list[str] | None, typer.Option(metavar="NAME", help="Profile this parameter; two at most.")
     ] = None,
     max_rounds: MaxRounds = 60,
+    chains: Chains = 4,
+    draws: Annotated[
+        int | None, typer.Option(help="Draws a chain for nuts; as many as needed if left out.")
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Calibrate a prior matrix to counts, with 95% intervals."""

@@ -112,6 +112,7 @@ def describe_fit(result: Fit) -> Iterator[str]:
     fitted, left_out = (_percent(summary[f"error_{kind}"]) for kind in ("in_sample", "left_out"))
     yield f"Error on counted links: {fitted} as fitted, {left_out} with each left out"
     yield f"Log-likelihood: {summary['log_likelihood']:,.2f}"
+    yield from _chains(summary)
     for later in (period["later_days"] for period in summary["periods"] if "later_days" in period):
         yield (
             f"Log score a day, last {later['days']:,} days: {later['learning_log_score']:,.2f}"

@@ -59,7 +59,7 @@ def diagnose(fit: Calibration) -> Iterator[str]:
     yield from _diagnose_tallies(fit)
     yield from _diagnose_parameters(fit)
     if fit.dynamics is not None:
-        yield from fit.dynamics.warnings()
+        yield from fit.dynamics.warnings(solution.specification.method == "nuts")
 
 
 def _diagnose_screening(counts: Counts, screening: Screening) -> Iterator[str]:

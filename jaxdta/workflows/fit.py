@@ -38,6 +38,7 @@ from jaxdta.workflows.options import (
 )
 from jaxdta.workflows.profiles import check_profile, profile_table
 from jaxdta.workflows.reporting import encode_page
+from jaxdta.workflows.sampler_options import plan_run
 from jaxdta.workflows.specification import specify
 from jaxdta.workflows.store import stored_fit
 from jaxdta.workflows.study import File, running, warn
@@ -58,6 +59,8 @@ class Fit(Shown):
     summary: dict[str, Any]
     profile: pd.DataFrame | None = None
     stored: StoredFit | None = field(default=None, repr=False)
+    draws: bytes | None = field(default=None, repr=False)
+    calibrations: Sequence[Calibration] = field(default=(), repr=False)
 
 
 def fit(
@@ -89,6 +92,8 @@ def fit(
     pool: bool = True,
     profile: Sequence[str] | None = None,
     max_rounds: int = 60,
+    chains: int = 4,
+    draws: int | None = None,
     optimiser: optax.GradientTransformation | None = None,
     seed: int = 0,
     progress: Callable[[str], None] = lambda message: None,
@@ -102,6 +107,7 @@ def fit(
     parameters to profile. `optimiser` replaces the default step by any optax transformation.
     `export` names forms, besides the prior's own, in which to write the matrix to `out`.
     `dynamics` "learning" fits the day-to-day process, with a `memory` of so many days if given.
+    The method "nuts" runs `chains` for as many `draws` as they need, unless that is given.
     Check `summary["converged"]` on the result.
     """
     began, inputs = time.perf_counter(), Inputs.among(locals())
@@ -110,21 +116,21 @@ def fit(
     search = Search(max_rounds, optimiser, progress, pool)
     check_seed(seed)
     if out is not None:
-        check_destination(
-            Path(out), "fit", _FILES + ["profile.csv"] * bool(profile), inputs.files()
-        )
+        extra = ["profile.csv"] * bool(profile) + ["posterior.nc"] * (method == "nuts")
+        check_destination(Path(out), "fit", _FILES + extra, inputs.files())
     with running() as notes:
         periods = load_periods(inputs)
         exports = plan_fit_exports(periods, export, out, inputs.files())
         specification = specify(model or "robust", method, demand_law, static_fix, periods)
         check_profile(profile or (), specification, dynamics)
+        run = plan_run(method, periods, chains, draws, seed)
         read = time.perf_counter()
         if plan is None:
             chosen = calibrate_with(likelihood, model, periods, specification, search)
         else:
             from jaxdta.workflows.learning_fit import learn_with
 
-            chosen = learn_with(likelihood, plan, periods, specification, search)
+            chosen = learn_with(likelihood, model, plan, periods, specification, search)
         fits, stored = chosen.fits, stored_fit(chosen.fits, inputs)
         _warn_of(fits)
         tables = {
@@ -133,6 +139,8 @@ def fit(
             "parameters": _stack(fits, parameter_table),
             "outliers": _stack(fits, outlier_table),
         }
+        if sampled := run and run.sample(chosen, progress):
+            tables = sampled.tables(tables, hours)
         if profile:
             tables["profile"] = _stack(
                 [one for one in fits if one.place == 0],
@@ -141,6 +149,8 @@ def fit(
 
     figures = _figures(fits, tables["od"], tables["links"])
     figures |= chosen.figures() | {"method": method}
+    if sampled:
+        figures |= {"converged": sampled.converged, "sampler": sampled.figures}
     options = {
         "model": figures["model"],
         "method": method,
@@ -151,10 +161,12 @@ def fit(
     options |= {"dynamics": dynamics, "memory": memory}
     timings = {"reading": read - began, "fitting": time.perf_counter() - read}
     summary = summarise(figures, notes, options, inputs.files(), seed, began, timings)
-    result = Fit(**tables, summary=summary, stored=stored)
+    drawn = sampled.encode() if sampled else None
+    result = Fit(**tables, summary=summary, stored=stored, draws=drawn, calibrations=fits)
     if out is not None:
         files = {f"{name}.csv": table for name, table in tables.items()} | {"summary.json": summary}
         files |= exports.files(result.od, result.links) | {"fit.nc": encode_fit(stored)}
+        files |= {"posterior.nc": drawn} if drawn else {}
         page = encode_page(result, periods[0].study.network)
         write_results(Path(out), "fit", files | {"report.html": page}, inputs.files())
     return result

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxdta.workflows.dynamics_options import stability_warning
+
+if TYPE_CHECKING:
+    from jaxdta.inference.learning_choice import Fitted
 
 # A rate whose interval is wider than this is not identified.
 _UNIDENTIFIED = 0.9
@@ -19,7 +22,7 @@ class Learned:
 
     `found` says whether the counts show learning, and `congested` whether any flow feeds back
     into choice. `counts` are those fitted, on the problem's counted links, and in the days' given
-    order. `later_days` compares the fit with the static model.
+    order. `later_days` compares the fit with the static model. `fitted` has both rates free.
     """
 
     rows: dict[str, dict[str, float]]
@@ -33,6 +36,7 @@ class Learned:
     readings_used: int
     later_days: Mapping[str, float]
     converged: bool
+    fitted: "Fitted"
 
     def figures(self) -> dict[str, Any]:
         return {
@@ -43,10 +47,10 @@ class Learned:
             "later_days": dict(self.later_days),
         }
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self, sampled: bool = False) -> Iterator[str]:
         if not self.converged:
             yield "The day-to-day parameters did not converge. Hold one of them with --fix."
-        if not self.found:
+        if not self.found and not sampled:
             yield (
                 "The counts show no learning: chance and drift explain their changes from day to "
                 "day. So switch_rate is 1 and learning_rate 0, with intervals as far as the counts "

@@ -42,8 +42,8 @@ from jaxdta.workflows.calibration import Calibration, Solution
 from jaxdta.workflows.dynamics_options import DRIFTS, RANGES, RATES, Plan
 from jaxdta.workflows.learned import Learned
 from jaxdta.workflows.learning_setup import check_periods, fitted_series, telling_readings
-from jaxdta.workflows.likelihoods import Chosen
-from jaxdta.workflows.options import Likelihood
+from jaxdta.workflows.likelihoods import Chosen, why_sample_days
+from jaxdta.workflows.options import Likelihood, Model
 from jaxdta.workflows.periods import Period
 from jaxdta.workflows.plain_counts import used_counts
 from jaxdta.workflows.specification import Specification
@@ -127,17 +127,21 @@ def _view(
 
 def learn_with(
     likelihood: Likelihood,
+    model: Model | None,
     plan: Plan,
     periods: Sequence[Period],
     specification: Specification,
     search: Search,
 ) -> Chosen:
     """Each period is a process of its own, and is fitted alone."""
-    if likelihood not in ("auto", "gaussian"):
-        raise InputError(f"--likelihood {likelihood} takes days as independent. Leave it out.")
     check_periods(periods)
+    if reason := why_sample_days(likelihood, model, plan, periods, specification):
+        specification = replace(specification, robust=False)
     static = (calibrate([period], specification, search)[0] for period in periods)
-    return Chosen([learn(fit, plan, search) for fit in static], "gaussian", "days are dependent")
+    fits = [learn(fit, plan, search) for fit in static]
+    if reason:
+        return Chosen(fits, "exact", reason, by_sampling=True)
+    return Chosen(fits, "gaussian", "days are dependent")
 
 
 def learn(fit: Calibration, plan: Plan, search: Search) -> Calibration:
@@ -200,6 +204,7 @@ def learn(fit: Calibration, plan: Plan, search: Search) -> Calibration:
         readings_used=len(readings),
         later_days=chosen.later_days(),
         converged=settled and chosen.mode.converged,
+        fitted=learning,
     )
     return replace(fit, solution=_finished(solution, remainder, learned, search), dynamics=learned)
 

@@ -7,7 +7,8 @@ from typing import Any, Literal, get_args
 from jaxdta.errors import InputError
 
 Model = Literal["robust", "plain"]
-Method = Literal["map", "mle", "gls", "moments"]
+ModeMethod = Literal["map", "mle", "gls", "moments"]
+Method = Literal[ModeMethod, "nuts"]
 Likelihood = Literal["auto", "gaussian", "saddlepoint", "exact"]
 Law = Literal["poisson", "fixed", "negative-binomial"]
 HoldOut = Literal["links", "days"]

@@ -46,7 +46,7 @@ def build_problem(
     ]
     n_roads = stack.roads_a_period
     links = np.concatenate([one.links + at * n_roads for at, one in enumerate(used)])
-    values = _side_by_side(counts, [one.values for one in used])
+    values = side_by_side(counts, [one.values for one in used])
     all_routes = stack.routes(routes)
     indices = pad_like(_lay_out(stack, all_routes, links), like and like.indices, spare=0.15)
     sources, subjects = build_sources(stack, all_routes, len(indices.routes.pair))
@@ -103,7 +103,7 @@ def _lay_out(stack: Stack, routes: RouteSet, counted: np.ndarray) -> Indices:
     )
 
 
-def _side_by_side(
+def side_by_side(
     counts: Sequence[Counts], values: Sequence[Float[np.ndarray, "day counted"]]
 ) -> Float[np.ndarray, "day counted"]:
     """One row for each day of any period."""

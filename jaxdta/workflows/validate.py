@@ -31,8 +31,8 @@ from jaxdta.workflows.options import (
     Fixes,
     HoldOut,
     Law,
-    Method,
     Model,
+    ModeMethod,
     check_choice,
     check_seed,
 )
@@ -71,7 +71,7 @@ def validate(
     hold_out: HoldOut = "links",
     groups: Iterable[tuple[str, str]] | Source | None = None,
     model: Model = "robust",
-    method: Method = "map",
+    method: ModeMethod = "map",
     demand_law: Law = "poisson",
     fix: Fixes | None = None,
     covariates: Sequence[str] | None = None,
@@ -90,6 +90,7 @@ def validate(
     """
     began, inputs = time.perf_counter(), Inputs.among(locals())
     files = inputs.files() + files_among(groups)
+    check_choice("--method", method, ModeMethod)
     check_choice("--hold-out", hold_out, HoldOut)
     if folds < (fewest := 2 if hold_out == "links" else 1):
         raise InputError(f"--folds must be {fewest} or more, not {folds}.")
