@@ -39,6 +39,11 @@ class Solution:
         learned = {name: math.exp(log) for name, log in self.progress.spreads.log.items()}
         return learned | {name: float(sd) for name, sd in self.unknowns.assumptions.given.items()}
 
+    def pair_factors(self) -> Float[np.ndarray, " pair"]:
+        """The factor on the variance of each pair's own daily noise."""
+        noise = self.progress.pair_noise
+        return np.ones(len(self.problem.pairs.prior)) if noise is None else np.exp(noise.log)
+
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
