@@ -19,6 +19,8 @@ RATES = ("switch_rate", "learning_rate")
 _CLAIM_ERRORS, _LEAST_GAIN = 1.645, 3.0
 _EARLIER_SHARE = 0.75
 _MOST_HALVINGS = 12
+# A Hessian still serves after a move that gains no more than this.
+_NEARBY = 0.1
 
 
 class Row(NamedTuple):
@@ -58,7 +60,7 @@ class Fitted:
         """With the Hessian in place of the curvature that the search had built up."""
         box = self.rates.box()
         mode = box.minimise(self.mode.point)
-        if mode.gain:
+        if mode.gain > _NEARBY:
             mode = mode._replace(curvature=box.curvature(mode.point, mode.gradient))
         return Fitted(self.rates, mode._replace(gain=self.mode.gain + mode.gain))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from jaxdta.errors import InputError
 from jaxdta.inference.variation import Series
@@ -20,6 +20,7 @@ MAX_LINKS, MAX_COUNTED = 6_000, 2_000
 _FEWEST_DAYS = 5
 # The rates are fitted to as many readings as keep days × readings³ near this, and no fewer.
 _WORK, _FEWEST_READINGS = 100 * 80**3, 48
+_FEEDBACK_SHARE, _LEAST_NOISE = 0.75, 0.01
 _TIME_ROUNDING = 1e-3
 
 
@@ -61,22 +62,38 @@ def _labels(counts: Counts) -> pd.MultiIndex:
 
 
 def telling_readings(model: Autoregression, series: Series) -> Int[np.ndarray, " kept"]:
-    """As many readings as can be afforded: half for their feedback, half counts of all sizes."""
+    """As many readings as can be afforded: most for their feedback, then counts of all sizes."""
     days, n = series.values.shape
     most = max(_FEWEST_READINGS, round((_WORK / days) ** (1 / 3)))
     if n <= most:
         return np.arange(n)
-    seen = np.isfinite(series.values).sum(axis=0)
-    of_modes, response = np.diag(model.covariance)[: model.n_modes], np.asarray(model.response)
-    variance = np.nanvar(series.values, axis=0) + np.diag(model.covariance)[model.n_modes :]
-    signal = (
-        (seen - 1)
-        * (response[model.n_modes :] ** 2 @ of_modes)
-        / (variance + series.least_variance)
-    )
-    strongest = np.argsort(-signal, kind="stable")[: most // 2]
-    rest = np.setdiff1d(np.flatnonzero(~series.timed), strongest)
-    rest = rest[seen[rest] >= np.median(seen[rest]) / 2] if len(rest) else rest
+    seen = np.isfinite(series.values).mean(axis=0)
+    chosen = _showing_feedback(model, series, seen, round(_FEEDBACK_SHARE * most))
+    rest = np.setdiff1d(np.flatnonzero(~series.timed), chosen)
+    rest = rest[seen[rest] >= seen[rest].max(initial=0) / 2]
     rest = rest[np.argsort(np.nanmean(series.values[:, rest], axis=0), kind="stable")]
-    places = np.linspace(0, len(rest) - 1, min(most - len(strongest), len(rest)))
-    return np.union1d(strongest, rest[places.round().astype(int)])
+    places = np.linspace(0, len(rest) - 1, min(most - len(chosen), len(rest)))
+    return np.union1d(chosen, rest[places.round().astype(int)])
+
+
+def _showing_feedback(
+    model: Autoregression, series: Series, seen: Float[np.ndarray, " reading"], most: int
+) -> Int[np.ndarray, " chosen"]:
+    """Take in turn the reading that says most that is new of the modes' flows and of their pull."""
+    n, feedback = model.n_modes, np.asarray(model.modes.feedback)
+    joint, response = np.asarray(model.covariance), np.asarray(model.response)
+    of_flow, of_modes = np.diag(joint)[n:], np.diag(joint)[:n] + np.finfo(float).tiny
+    signal = np.hstack([joint[n:, :n] * feedback / of_modes**0.5, response[n:] * feedback**0.5])
+    # A reading that is often missing counts as a noisy one.
+    total = np.maximum(np.nanvar(series.values, axis=0), of_flow) + series.least_variance
+    covariance = joint[n:, n:] + np.diag(total * (_LEAST_NOISE + 1 / seen) - of_flow)
+    chosen: list[int] = []
+    while len(chosen) < most:
+        gain = np.sum(signal**2, axis=1) / np.maximum(np.diag(covariance), _LEAST_NOISE * total)
+        gain[chosen] = 0
+        if gain[best := int(gain.argmax())] == 0:
+            break
+        weight = covariance[best] / covariance[best, best]
+        signal, covariance = (part - np.outer(weight, part[best]) for part in (signal, covariance))
+        chosen.append(best)
+    return np.array(chosen, int)
