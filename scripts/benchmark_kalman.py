@@ -55,7 +55,6 @@ def make_case(network: Path, demand: Path, n_counted: int, days: int) -> Case:
     counted = np.sort(random.choice(np.flatnonzero(at.flow > 10), n_counted, replace=False))
     values = np.where(random.random((days, n_counted)) < GAP_SHARE, np.nan, counts[:, counted])
     links = jaxdta.index_links(loaded.routes)
-    at = eqx.tree_at(lambda at: at.probability, at, at.probability[: len(loaded.routes)])
     return Case(process, links, at, jnp.asarray(counted), arrange_timeline(values))
 
 
@@ -70,8 +69,9 @@ def ours(point: Array, case: Case, n_modes: int) -> Array:
 def dense(point: Array, case: Case, _: int) -> Array:
     """The textbook filter on every link's flow and remembered cost."""
     theta, switch, learn, noise = point
+    probability = case.at.probability[: len(case.links.pair)]
     covariance, of_choice = (
-        jaxdta.link_moments(case.links, case.process.demand, case.at.probability, law)[1]
+        jaxdta.link_moments(case.links, case.process.demand, probability, law)[1]
         for law in (jaxdta.Poisson(), jaxdta.Fixed())
     )
     flow, counted, n = case.at.flow, case.counted, len(case.at.flow)

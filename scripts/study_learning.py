@@ -31,7 +31,7 @@ DRIFT = {"theta": 0.3, "switch_rate": 1, "learning_rate": 0, "drift_sd": 0.1}
 
 
 def draw(seed: int, fix: dict[str, float], days: int = DAYS + 1, **options: Any) -> np.ndarray:
-    table = jaxdta.simulate(**EIGHT, days=days, dynamics="learning", fix=fix, seed=seed, **options)
+    table = jaxdta.simulate(**EIGHT | options, days=days, dynamics="learning", fix=fix, seed=seed)
     return table.counts["count"].to_numpy(float).reshape(-1, 4)
 
 

@@ -65,10 +65,18 @@ class Fitted:
         return Fitted(self.rates, mode._replace(gain=self.mode.gain + mode.gain))
 
     def beats(self, simpler: "Fitted") -> bool:
-        """Vuong's test, on the days' log densities."""
+        """Vuong's test of the gain in log posterior, by the spread of the days' shares in it."""
         mine, theirs = (one.rates.evaluate(one.mode.point)[2] for one in (self, simpler))
         gains = np.subtract(mine.log_density, theirs.log_density)
-        return bool(gains.sum() > max(_CLAIM_ERRORS * gains.std() * len(gains) ** 0.5, _LEAST_GAIN))
+        by_chance = _CLAIM_ERRORS * gains.std() * len(gains) ** 0.5
+        return bool(simpler.mode.value - self.mode.value > max(by_chance, _LEAST_GAIN))
+
+    def drift_helps(self, later_days: Mapping[str, float]) -> bool:
+        """Whether this fit beats independent days, and forecasts its `later_days` better too."""
+        if later_days["learning_error"] >= later_days["static_error"]:
+            return False
+        better = later_days["learning_log_score"] > later_days["static_log_score"]
+        return better and self.beats(self.again(self.rates.static()))
 
     def theta_from_feedback(self) -> Normal:
         """The posterior of the theta effect, which comes first, with its prior divided out."""
@@ -129,3 +137,14 @@ class Fitted:
             figures |= {f"{name}_error": float(100 * error / max(level, 1e-9))}
         gains = densities[0] - densities[1]
         return figures | {"log_score_gain_sd": float(gains.std() / len(gains) ** 0.5)}
+
+
+def rows_of(learning: Fitted, chosen: Fitted) -> dict[str, Row]:
+    """If learning is not `chosen`, its rates are those of no learning, with its intervals' ends."""
+    rows = {name: learning.row(name) for name in RATES}
+    if chosen is not learning:
+        lower, upper = rows["switch_rate"].lower, rows["learning_rate"].upper
+        rows["switch_rate"] = Row(1.0, (1 - lower) / (2 * Z), lower, 1.0)
+        rows["learning_rate"] = Row(0.0, upper / (2 * Z), 0.0, upper)
+    others = [name for name in chosen.rates.coordinates if name not in ("theta", *RATES)]
+    return rows | {name: chosen.row(name) for name in others}

@@ -16,8 +16,9 @@ from jaxtyping import Array, Float
 from jaxdta.inference.behaviour import Behaviour
 from jaxdta.inference.indices import Indices
 from jaxdta.inference.posterior import Posterior
-from jaxdta.inference.priors import DAILY_SPREADS, REPEATED_SPREADS, Assumptions, Normal
+from jaxdta.inference.priors import Assumptions, Normal
 from jaxdta.inference.problem import Problem
+from jaxdta.inference.rates import DAY_SPREADS
 from jaxdta.inference.rounds import Progress
 from jaxdta.inference.sources import Readings, Source
 from jaxdta.inference.terms import Effects
@@ -98,6 +99,7 @@ def _excess(
     drift = 0.0 if extra.drift is None else extra.drift
     same, lagged = same + extra.daily + drift, lagged + extra.persistence * drift
     expected, size = (1 + carried**2) * same - carried * (lagged + lagged.T), 1 - carried**2
+    size *= values.get("flow_noise", 1.0) ** 2
     # By way of the score, so that a missing count is replaced by what the others imply.
     score = jax.grad(gaussian_log_likelihood, 1)(jnp.zeros(len(same)), expected, days)
     excess = 2 / days.overlap * expected @ score @ expected / size
@@ -109,10 +111,8 @@ def without_daily_spreads(
 ) -> tuple[Assumptions, Progress]:
     """The day-to-day fit learns those spreads itself. The feedback is one more row."""
 
-    daily = DAILY_SPREADS | REPEATED_SPREADS
-
     def lasting(by_name: dict) -> dict:
-        return {name: value for name, value in by_name.items() if name not in daily}
+        return {name: value for name, value in by_name.items() if name not in DAY_SPREADS}
 
     spreads = progress.spreads
     trust = np.append(spreads.trust, 1.0) if assumptions.robust else spreads.trust

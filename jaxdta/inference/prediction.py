@@ -5,6 +5,8 @@ whose members draw their state, their rates and each day's normal shocks. So it 
 equilibrium, and when the process is unstable.
 """
 
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import equinox as eqx
@@ -25,13 +27,13 @@ _BATCH = 200_000
 
 
 class Members(NamedTuple):
-    """The last day's deviations on all links. The first member has their means.
+    """Draws of the last day. The first member has their means.
 
-    `memory` is that on which the last day's travellers chose. `level` is the error in a counted
-    link's mean count.
+    `share` is each route's flow over its pair's mean demand, and `memory` holds that day's costs.
+    `drift` is on the counts, and `level` is the error in a counted link's mean count.
     """
 
-    flow: Float[Array, "member link"]
+    share: Float[Array, "member route"]
     memory: Float[Array, "member depth link"]
     drift: Float[Array, "member link"]
     level: Float[Array, "member link"]
@@ -56,6 +58,7 @@ class Paths(NamedTuple):
 @eqx.filter_jit
 def last_day(
     key: PRNGKeyArray,
+    process: Process,
     model: Autoregression,
     variation: Variation,
     values: Values,
@@ -67,30 +70,54 @@ def last_day(
 
     The state is centred on what it would be if the counted links' mean counts were `level`.
     """
-    seen, n, n_modes = variation.model, len(level), model.n_modes
+    seen, n, n_modes, modes = variation.model, len(level), model.n_modes, model.modes
     _, _, state, covariance = variation.filtered(values)
     state += covariance[:, -n:] @ invert(covariance[-n:, -n:])[0] @ (level - seen.mean - state[-n:])
-    normal = jax.random.normal(key, (len(state), n_members)).at[:, 0].set(0)
-    states = state[:, None] + _root(covariance) @ normal
-    memory, pull, *habits = seen.split(states)
+    normal = jax.random.normal(key, (n_members, len(state))).at[0].set(0)
+    states = state[None] + normal @ _root(covariance).T
 
     # Habit and drift each fade alike on all links, so a regression carries them to the uncounted.
-    tracked = jnp.concatenate([jnp.arange(n_modes), n_modes + seen.link])
-    habit, of_habit = _regress(
-        model.covariance[n_modes:, tracked], seen.covariance, jnp.vstack(habits)
+    by_habit, by_drift = _inverse(seen.covariance), _inverse(drift[seen.link][:, seen.link])
+    tracked = model.covariance[
+        n_modes:, jnp.concatenate([jnp.arange(n_modes), n_modes + seen.link])
+    ]
+    usual, nowhere = process.probability(process.learning.settled(modes.cost)), 0 * modes.flow
+
+    def relative(weight: Array, *, centred: bool) -> Array:
+        """The routes' relative changes that move link flows by Σ, or if `centred` Ψ, × weight."""
+        along = process.routes.route_cost(weight)
+        return along - _of_pair(process, usual * along) if centred else along
+
+    def member(draw: Array) -> Members:
+        memory, pull, *habits = seen.split(draw)
+        of_modes, of_counts = jnp.split(by_habit @ jnp.concatenate(habits), [n_modes])
+        weight = (of_modes @ modes.into * modes.slope).at[seen.link].add(of_counts)
+        change = relative(weight, centred=isinstance(process.law, Fixed))
+        share = usual * (1 + change + relative(model.theta * modes.out_of @ pull, centred=True))
+        memory = modes.cost[None] + memory.reshape(-1, n_modes) @ modes.out_of.T
+        return Members(
+            share=share,
+            memory=process.remember(memory, process.link_flow(share)),
+            drift=drift[:, seen.link] @ (by_drift @ draw[-2 * n : -n]),
+            level=nowhere.at[seen.link].set(draw[-n:] - state[-n:]),
+        )
+
+    return jax.lax.map(member, states, batch_size=_batch(n_members, len(usual))), Known(
+        habit=values["flow_noise"] ** 2 * jnp.sum(tracked @ by_habit * tracked, axis=1),
+        drift=jnp.sum(drift[:, seen.link] @ by_drift * drift[:, seen.link], axis=1),
+        level=nowhere.at[seen.link].set(jnp.diag(covariance)[-n:]),
     )
-    drifted, of_drift = _regress(
-        drift[:, seen.link], drift[seen.link][:, seen.link], states[-2 * n : -n]
-    )
-    nowhere = jnp.zeros_like(habit)
-    members = Members(
-        flow=(habit + model.theta * model.response[n_modes:] @ pull).T,
-        memory=memory.T.reshape(n_members, -1, n_modes) @ model.modes.out_of.T,
-        drift=drifted.T,
-        level=nowhere.at[seen.link].set(states[-n:] - state[-n:, None]).T,
-    )
-    of_level = nowhere[:, 0].at[seen.link].set(jnp.diag(covariance)[-n:])
-    return members, Known(of_habit, of_drift, of_level)
+
+
+def _of_pair(process: Process, values: Float[Array, " route"]) -> Float[Array, " route"]:
+    """The sum over each route's pair."""
+    routes = process.routes
+    return take(sum_by(values, routes.pair, routes.n_pairs), routes.pair)
+
+
+def _batch(n_members: int, n_routes: int) -> int:
+    """A divisor, so that no remainder is compiled apart."""
+    return math.gcd(n_members, 1 << max(_BATCH // n_routes, 1).bit_length() - 1)
 
 
 def _root(covariance: Float[Array, "n n"]) -> Float[Array, "n n"]:
@@ -98,61 +125,55 @@ def _root(covariance: Float[Array, "n n"]) -> Float[Array, "n n"]:
     return vectors * jnp.sqrt(jnp.maximum(values, 0))[None]
 
 
-def _regress(cross: Array, covariance: Array, given: Array) -> tuple[Array, Array]:
-    """The means given some perhaps dependent values, and the variances that those explain."""
+def _inverse(covariance: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """A generalised inverse, for values that may follow from one another."""
     unit = jnp.where(jnp.diag(covariance) > 1e-18, jax.lax.rsqrt(jnp.diag(covariance)), 0)
     units = jnp.outer(unit, unit)
-    weights = cross @ (jnp.linalg.pinv(covariance * units, 1e-9, hermitian=True) * units)
-    return weights @ given, jnp.sum(weights * cross, axis=1)
+    return jnp.linalg.pinv(covariance * units, 1e-9, hermitian=True) * units
 
 
 @eqx.filter_jit
 def run_on(
     key: PRNGKeyArray,
     process: Process,
-    share: Float[Array, " route"],
     members: Members,
+    displaced: Float[Array, "member pair"],
     rates: Float[Array, "member 2"],
-    persistence: Float[Array, ""],
+    values: Values,
     days: int,
 ) -> Paths:
-    """Run on from routes with these `share`s of their pairs, plus the members' deviations.
-
-    Here `members.memory` is whole and holds the last day's costs. Travellers whom `share` leaves
-    out have lost their route, and choose afresh.
-    """
+    """`displaced` is the share of each pair that has lost its route, and so chooses afresh."""
     routes, n_members = process.routes, len(rates)
 
-    def of_pair(values: Array) -> Array:
-        return take(sum_by(values, routes.pair, routes.n_pairs), routes.pair)
+    def rechoose(member: tuple[Array, Array, Array]) -> Array:
+        share, memory, lost = member
+        return share + take(lost, routes.pair) * process.probability(memory)
 
+    # Shocks are kept on the links, so that no route's share and variance turn negative.
     def step(member: tuple[Array, ...]) -> tuple[Array, ...]:
-        share, deviation, memory, (switch, learn), by_chance, key = member
-        rule = Learning(switch, learn, process.learning.memory)
-        own = eqx.tree_at(lambda process: process.learning, process, rule)
-        share += (1 - of_pair(share)) * own.probability(memory)
+        share, shocks, memory, (switch, learn), by_chance, key = member
+        own = replace(process, learning=Learning(switch, learn, process.learning.memory))
         expected = expected_share(own, share, memory)
         variance = take(process.demand, routes.pair) * (expected - (1 - switch) ** 2 * share)
         shock = by_chance * jnp.sqrt(jnp.maximum(variance, 0)) * jax.random.normal(key, share.shape)
         if isinstance(process.law, Fixed):
-            shock -= expected * of_pair(shock)
-        deviation = (1 - switch) * deviation + routes.link_flow(shock)
-        flow = own.link_flow(expected) + deviation
-        return expected, deviation, own.remember(memory, flow), flow
+            shock -= expected * _of_pair(process, shock)
+        shocks = (1 - switch) * shocks + routes.link_flow(shock)
+        flow = own.link_flow(expected) + shocks
+        return expected, shocks, own.remember(memory, flow), flow
 
     def one_day(past: tuple[Array, ...], key: PRNGKeyArray) -> tuple[tuple[Array, ...], Paths]:
         *state, drift = past
-        each = *state, rates, jnp.arange(n_members) > 0, jax.random.split(key, n_members)
+        by_chance = values["flow_noise"] * (jnp.arange(n_members) > 0)
+        each = *state, rates, by_chance, jax.random.split(key, n_members)
         *moved, flow = jax.lax.map(step, each, batch_size=batch)
-        drift *= persistence
+        drift *= values["drift_persistence"]
         count = flow + drift + members.level
         variance = jnp.sum((count - count[:1]) ** 2, axis=0) / max(n_members - 1, 1)
         return (*moved, drift), Paths(count[0], variance, process.learning.recall(state[2][0]))
 
-    # A divisor, so that no remainder is compiled apart.
-    batch = max(
-        size for size in range(1, max(_BATCH // len(share), 1) + 1) if n_members % size == 0
-    )
-    first = jnp.tile(share, (n_members, 1)), members.flow, members.memory, members.drift
+    batch = _batch(n_members, len(routes.pair))
+    share = jax.lax.map(rechoose, (members.share, members.memory, displaced), batch_size=batch)
+    first = share, jnp.zeros_like(members.drift), members.memory, members.drift
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(days))
     return jax.lax.scan(one_day, first, keys)[1]

@@ -12,9 +12,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxdta.inference.box_newton import Box, Vector
-from jaxdta.inference.priors import DAILY_SPREADS, THETA_LIMIT, Normal, Spread
+from jaxdta.inference.priors import DAILY_SPREADS, REPEATED_SPREADS, THETA_LIMIT, Normal, Spread
 from jaxdta.inference.variation import DRIFT_TERMS, Values, Variation
 
+DAY_SPREADS = DAILY_SPREADS | REPEATED_SPREADS
 # Spreads that only the day-to-day model has.
 OWN_SPREADS = {
     "drift_sd": Spread(0.01, 1.5, 0.01),
@@ -63,7 +64,7 @@ def coordinates(
     for name, (least, most) in ranges.items():
         own = persistence if name == "drift_persistence" else rate
         known[name] = own._replace(lower=own.place(least), upper=own.place(most))
-    for name, spread in (DAILY_SPREADS | OWN_SPREADS).items():
+    for name, spread in (DAY_SPREADS | OWN_SPREADS).items():
         known[name] = Coordinate(Normal(math.log(spread.median), spread.log_sd))
     return {name: known[name] for name in names}
 

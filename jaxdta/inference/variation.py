@@ -1,6 +1,7 @@
 """How readings vary from day to day about levels that are left free, and what that depends on."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import equinox as eqx
@@ -72,7 +73,8 @@ class Variation(eqx.Module):
     def process(self, values: Values) -> Autoregression:
         """Theta here scales the feedback alone: the flows about which it acts are held."""
         rule = Learning(values["switch_rate"], values["learning_rate"], self.model.learning.memory)
-        return eqx.tree_at(lambda m: (m.learning, m.theta), self.model, (rule, values["theta"]))
+        covariance = values.get("flow_noise", 1.0) ** 2 * self.model.covariance
+        return replace(self.model, learning=rule, theta=values["theta"], covariance=covariance)
 
     def disturbance(self, values: Values) -> Disturbance:
         daily, drift = sum_terms(self.terms, values, len(self.wide))
@@ -106,16 +108,23 @@ def sum_terms(terms: Terms, values: Values, size: int) -> tuple[Array, Array]:
 def unit_terms(
     links: LinkIndex,
     demand: Float[Array, " pair"],
+    by_pair: Float[Array, " pair"],
     probability: Float[Array, " route"],
     flow: Float[Array, " link"],
     count: Float[Array, " link"],
 ) -> Terms:
-    """The terms of the counts on all links, whose means are `count`."""
+    """The terms of the counts on all links, whose means are `count`.
+
+    `by_pair` is a factor on the variance of each pair's own noise and drift.
+    """
     shares = links.shares.rows(probability)
-    daily = {"day_sd": jnp.outer(count, count), "demand_sd": shares.gram(demand**2)}
+    daily = {"day_sd": jnp.outer(count, count), "demand_sd": shares.gram(by_pair * demand**2)}
     daily |= {"count_sd": count**2}
     drift = dict(zip(DRIFT_TERMS, daily.values(), strict=False))
-    noises = {"demand_noise": shares.gram(demand), "count_noise": jnp.maximum(flow, count / 2)}
+    noises = {
+        "demand_noise": shares.gram(by_pair * demand),
+        "count_noise": jnp.maximum(flow, count / 2),
+    }
     return daily | drift | noises
 
 

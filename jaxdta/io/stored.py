@@ -87,6 +87,8 @@ class StoredPeriod:
         0.0
     )
     demand_sd: Annotated[float, "a pair's extra daily variation, relative to its mean"] = 0.0
+    pair_noise: Annotated[np.ndarray, "factor on the variance of those and of its drift", "pair"]
+    flow_noise: Annotated[float, "factor on the spread that the demand law gives flows"] = 1.0
     day_sd: Annotated[float, "spread of a factor common to a day"] = 0.0
     covariate_sd: Annotated[float, "spread of the days' factors, other than for the weekday"] = 0.0
     weekday_factor: Annotated[np.ndarray, "factor on the counts, Monday first", "weekday"]

@@ -148,8 +148,9 @@ def autoregression(
     fixed. That is exact if the others' eigenvalues are zero.
     """
     require_double_precision()
-    _, covariance = link_moments(links, process.demand, at.probability, process.law)
-    _, of_choice = link_moments(links, process.demand, at.probability, Fixed())
+    probability = at.probability[: len(links.pair)]  # without the routes' padding
+    _, covariance = link_moments(links, process.demand, probability, process.law)
+    _, of_choice = link_moments(links, process.demand, probability, Fixed())
     modes = _modes(at, process.cost.slope(at.flow), of_choice, n_modes)
     counted = jnp.arange(len(at.flow)) if counted is None else counted
     timed = counted[:0] if timed is None else timed

@@ -11,14 +11,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.prediction import Known, Members, Paths, last_day, run_on
-from jaxdta.inference.priors import DAILY_SPREADS
+from jaxdta.inference.rates import DAY_SPREADS
 from jaxdta.inference.variation import Series, Terms, Variation, count_modes, sum_terms, unit_terms
 from jaxdta.model.autoregression import autoregression
 from jaxdta.model.costs import cost_on_host
-from jaxdta.model.equilibrium import Equilibrium
 from jaxdta.model.learning import Learning
 from jaxdta.model.process import Process, stability_margin
 from jaxdta.network.calendar import Calendar
+from jaxdta.network.route_set import grouping
 from jaxdta.network.values import Network
 from jaxdta.workflows.dynamics_options import DRIFTS, RANGES, RATES, stability_warning
 from jaxdta.workflows.levels import Level, levels
@@ -29,7 +29,7 @@ from jaxdta.workflows.study import warn
 _WORK, _FEWEST_MEMBERS, _MOST_MEMBERS = 2**21, 7, 13
 # The days on the way to a new equilibrium at whose remembered costs new routes are sought.
 _SEARCH_DAYS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
-_VALUES = ("theta", *RATES, "start_sd", *DAILY_SPREADS, *DRIFTS)
+_VALUES = ("theta", *RATES, "start_sd", *DAY_SPREADS, *DRIFTS)
 
 
 class Ahead(NamedTuple):
@@ -49,7 +49,8 @@ class _Setting:
     @cached_property
     def terms(self) -> Terms:
         scene = self.scene
-        at = scene.fit.demand, scene.probability, scene.flow, scene.flow + self.level.bias
+        of_pairs, count = (scene.fit.demand, scene.fit.pair_noise), scene.flow + self.level.bias
+        at = *of_pairs, scene.probability, scene.flow, count
         return unit_terms(scene.links, *jax.device_put(at))
 
     @cached_property
@@ -59,7 +60,8 @@ class _Setting:
 
     @cached_property
     def of_flow(self) -> Float[np.ndarray, " link"]:
-        return np.maximum(np.diag(self.scene.covariance(self.scene.law)), 0)
+        of_law = np.diag(self.scene.covariance(self.scene.law))
+        return self.scene.fit.flow_noise**2 * np.maximum(of_law, 0)
 
 
 def days_ahead(
@@ -86,7 +88,7 @@ def days_ahead(
         warn(message)
     state_key, run_key = jax.random.split(jax.random.key(seed))
     members, known = _last_day(old, state_key)
-    rates = _draw_rates(before, len(members.flow), seed)
+    rates = _draw_rates(before, len(members.share), seed)
     paths = _run(before, after, members, rates, run_key, int(ahead[-1]))
     kept = after.share_kept() ** 2
     unseen = after.carried(np.maximum(old.of_flow - known.habit, 0))
@@ -125,7 +127,7 @@ def _last_day(old: _Setting, key: Array) -> tuple[Members, Known]:
     n_members = 2 ** min(max(power, _FEWEST_MEMBERS), _MOST_MEMBERS)
     level = jax.device_put((scene.flow + old.level.bias)[counted])
     at = variation, _values(scene), old.covariances[1], level
-    return jax.device_get(last_day(key, model, *at, n_members))
+    return jax.device_get(last_day(key, _process(scene), model, *at, n_members))
 
 
 def _draw_rates(scene: Scene, n_members: int, seed: int) -> Float[np.ndarray, "member 2"]:
@@ -137,15 +139,13 @@ def _draw_rates(scene: Scene, n_members: int, seed: int) -> Float[np.ndarray, "m
 
 
 def _on_the_way(before: Scene, after: Scene) -> list[np.ndarray]:
+    """Remembered costs after the change, from the old equilibrium."""
     if not _adapts(before):
         return []
-    none = np.zeros((1, len(before.flow)))
-    at_rest = Members(
-        *jax.device_put((none, np.tile(none, (1, before.fit.memory or 1, 1)), none, none))
-    )
-    paths = _run(
-        before, after, at_rest, _draw_rates(before, 1, 0), jax.random.key(0), max(_SEARCH_DAYS)
-    )
+    memory, none = np.tile(before.state.cost, (1, before.fit.memory or 1, 1)), 0 * before.flow[None]
+    at_rest = Members(*jax.device_put((before.probability[None], memory, none, none)))
+    rates, key = _draw_rates(before, 1, 0), jax.random.key(0)
+    paths = _run(before, after, at_rest, rates, key, max(_SEARCH_DAYS))
     return list(np.asarray(paths.recalled)[np.array(_SEARCH_DAYS) - 1])
 
 
@@ -153,22 +153,15 @@ def _run(
     before: Scene, after: Scene, members: Members, rates: np.ndarray, key: Array, days: int
 ) -> Paths:
     """Carry the last day over to the links and routes of `after`, and run on."""
-    flow, remembered = jax.device_put((members.flow, members.memory))
-    memory = np.asarray(_remember(_process(before), before.state, flow, remembered))
     # Nobody has met a new link's congestion yet.
-    memory = after.carried(memory, cost_on_host(after.cost, 0 * after.flow))
+    memory = after.carried(members.memory, cost_on_host(after.cost, 0 * after.flow))
     if not _adapts(before):
         memory = np.broadcast_to(after.state.cost, memory.shape)
-    share = np.zeros(len(after.index.pair))
-    share[: len(after.old_route)] = before.probability[after.old_route]
+    lost, share = np.array(members.share), np.zeros((len(rates), len(after.index.pair)))
+    share[:, : len(after.old_route)], lost[:, after.old_route] = lost[:, after.old_route], 0
+    displaced = lost @ grouping(before.routes.pair, before.routes.n_pairs).T
     drift, level = (after.share_kept() * after.carried(part) for part in members[2:])
-    carried = after.is_open * after.carried(members.flow), memory, drift, level
-    members, persistence = Members(*jax.device_put(carried)), _values(after)["drift_persistence"]
-    share, drawn = jax.device_put((share, rates))
-    return jax.device_get(run_on(key, _process(after), share, members, drawn, persistence, days))
-
-
-@eqx.filter_jit
-def _remember(process: Process, at: Equilibrium, flow: Array, memory: Array) -> Array:
-    """Each member's memory once it has met the last day's costs."""
-    return jax.vmap(process.remember)(at.cost + memory, at.flow + flow)
+    members = Members(*jax.device_put((share, memory, drift, level)))
+    displaced, drawn = jax.device_put((displaced, rates))
+    paths = run_on(key, _process(after), members, displaced, drawn, _values(after), days)
+    return jax.device_get(paths)

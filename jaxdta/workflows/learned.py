@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # A rate whose interval is wider than this is not identified.
 _UNIDENTIFIED = 0.9
+# A fit that is this near the stability bound has been stopped by it.
+LEAST_MARGIN = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +24,8 @@ class Learned:
 
     `found` says whether the counts show learning, and `congested` whether any flow feeds back
     into choice. `counts` are those fitted, on the problem's counted links, and in the days' given
-    order. `later_days` compares the fit with the static model. `fitted` has both rates free.
+    order; None if the days are left independent. `by_pair` are the static fit's `pair_factors`.
+    `later_days` compares learning, or else drift, with the static model. `fitted` has learning.
     """
 
     rows: dict[str, dict[str, float]]
@@ -32,7 +35,8 @@ class Learned:
     margin: float
     working_days: bool
     rate_covariance: Float[np.ndarray, "2 2"]
-    counts: Float[np.ndarray, "day counted"]
+    counts: Float[np.ndarray, "day counted"] | None
+    by_pair: Float[np.ndarray, " pair"]
     readings_used: int
     later_days: Mapping[str, float]
     converged: bool
@@ -41,6 +45,7 @@ class Learned:
     def figures(self) -> dict[str, Any]:
         return {
             "learning_found": self.found,
+            "independent_days": self.counts is None,
             "stability_margin": self.margin,
             "calendar": "working days" if self.working_days else "every day",
             "readings_for_rates": self.readings_used,
@@ -48,24 +53,31 @@ class Learned:
         }
 
     def warnings(self, sampled: bool = False) -> Iterator[str]:
-        if not self.converged:
+        if self.margin < LEAST_MARGIN:
+            yield (
+                "The counts swing as those of an unstable process do. The model describes small "
+                "deviations from an equilibrium, so its estimates cannot be relied on."
+            )
+        elif not self.converged:
             yield "The day-to-day parameters did not converge. Hold one of them with --fix."
         if not self.found and not sampled:
             yield (
                 "The counts show no learning: chance and drift explain their changes from day to "
                 "day. So switch_rate is 1 and learning_rate 0, with intervals as far as the counts "
-                "allow."
+                "allow." + (" The fit is the static one." if self.counts is None else "")
             )
         rate = self.rows["learning_rate"]
         if not self.congested and rate["sd"]:
             yield "learning_rate is not identified: without congestion no route's cost changes."
         elif rate["upper"] - rate["lower"] > _UNIDENTIFIED:
             yield "The counts say next to nothing about learning_rate: it is not identified."
-        if message := stability_warning(self.margin):
+        if self.margin >= LEAST_MARGIN and (message := stability_warning(self.margin)):
             yield message
         later = self.later_days
         loss = later["static_log_score"] - later["learning_log_score"]
-        if loss > max(2 * later["log_score_gain_sd"], 1 / later["days"]):
+        if self.counts is not None and loss > max(
+            2 * later["log_score_gain_sd"], 1 / later["days"]
+        ):
             yield (
                 f"On the last {later['days']:,} days the static model forecasts better than this "
                 "one. Prefer --dynamics none."

@@ -6,123 +6,34 @@ is in both, and each takes what the other knows of it as its prior.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
-
-import equinox as eqx
-import jax
-import numpy as np
-from jaxtyping import Array, Float
+from dataclasses import replace
 
 from jaxdta.errors import InputError
 from jaxdta.inference.estimate import estimate
-from jaxdta.inference.learning_choice import Fitted, Row
-from jaxdta.inference.learning_evidence import (
-    VAGUE,
-    theta_from_means,
-    with_evidence,
-    without_daily_spreads,
-)
-from jaxdta.inference.priors import DAILY_SPREADS, Normal
-from jaxdta.inference.problem import Problem
-from jaxdta.inference.profile import Z
-from jaxdta.inference.rates import OWN_SPREADS, Rates, coordinates
-from jaxdta.inference.rounds import NumericalError, fit_round, settle
-from jaxdta.inference.terms import Effects
-from jaxdta.inference.variation import Series, Terms, Variation, count_modes, unit_terms
-from jaxdta.model.autoregression import Autoregression, autoregression
-from jaxdta.model.equilibrium import Equilibrium
-from jaxdta.model.learning import Learning
-from jaxdta.model.moments import LinkIndex, index_links
-from jaxdta.model.process import Process
-from jaxdta.network.calendar import Calendar
+from jaxdta.inference.learning_choice import Fitted, rows_of
+from jaxdta.inference.learning_evidence import without_daily_spreads
+from jaxdta.inference.rates import OWN_SPREADS
+from jaxdta.inference.rounds import NumericalError, fit_round
 from jaxdta.workflows.calibrate import Search, calibrate
 from jaxdta.workflows.calibration import Calibration, Solution
-from jaxdta.workflows.dynamics_options import DRIFTS, RANGES, RATES, Plan
-from jaxdta.workflows.learned import Learned
-from jaxdta.workflows.learning_setup import check_periods, fitted_series, telling_readings
+from jaxdta.workflows.dynamics_options import DRIFTS, RATES, Plan
+from jaxdta.workflows.learned import LEAST_MARGIN, Learned
+from jaxdta.workflows.learning_case import Case
+from jaxdta.workflows.learning_setup import check_periods
 from jaxdta.workflows.likelihoods import Chosen, why_sample_days
 from jaxdta.workflows.options import Likelihood, Model
 from jaxdta.workflows.periods import Period
-from jaxdta.workflows.plain_counts import used_counts
 from jaxdta.workflows.specification import Specification
 
 _MAX_TURNS = 8
 # The turns end when one gains less than this in log density, and this much more a reading.
 _TOLERANCE, _TOLERANCE_A_READING = 0.05, 0.005
-# The static fit takes days as independent, and so is too sure of theta.
-_STATIC_DOUBT = 3.0
 _FIRST = {"switch_rate": 0.5, "learning_rate": 0.2, "drift_persistence": 0.9}
 _NO_FEEDBACK = 1e-9
-
-
-class _View(NamedTuple):
-    """The process linearised at some effects, for all readings, with the terms of all links."""
-
-    model: Autoregression
-    terms: Terms
-    of_flow: Float[Array, "counted counted"]
-
-    def variation(self, series: Series, readings: np.ndarray) -> Variation:
-        return Variation.of(self.model.select(readings), self.terms, series.select(readings))
-
-
-@dataclass(frozen=True, eq=False)
-class _Case:
-    """What stays the same in every turn. `singular` is that of the `UsedCounts`."""
-
-    static: Solution
-    plan: Plan
-    links: LinkIndex
-    series: Series
-    singular: bool
-
-    def view(self, solution: Solution) -> _View:
-        problem, progress, series = self.static.problem, solution.progress, self.series
-        state = settle(problem, progress.effects, progress.flow)
-        timed = series.links[series.timed]
-        return _view(problem, self.links, progress.effects, state, timed, self.plan.memory)
-
-    def rates(self, view: _View, readings: np.ndarray, theta: Normal) -> Rates:
-        specification = self.static.specification
-        names = [
-            "theta",
-            *RATES,
-            "start_sd",
-            *(n for n in DAILY_SPREADS if n in self.static.spreads()),
-        ]
-        held = specification.held() | dict(self.plan.held)
-        if specification.robust:
-            names += DRIFTS
-            held = {"demand_drift": 0.0} | held if specification.law == "fixed" else held
-        if self.series.timed.any():
-            names += ["time_sd"] + ["time_drift"] * specification.robust
-        own = coordinates(names, RANGES, float(self.static.problem.behaviour.trip_cost), theta)
-        held = {name: value for name, value in held.items() if name in own}
-        return Rates(view.variation(self.series, readings), own, held)
-
-
-@eqx.filter_jit
-def _view(
-    problem: Problem,
-    links: LinkIndex,
-    effects: Effects,
-    state: Equilibrium,
-    timed: np.ndarray,
-    memory: int | None,
-) -> _View:
-    behaviour, demand = problem.behaviour, problem.pairs.demand(effects)
-    travel = behaviour.link_cost(effects), behaviour.route_choice(effects), demand, problem.law
-    process = Process(problem.indices.routes, *travel, Learning(1.0, 1.0, memory))
-    of_flow = problem.flow_covariance(effects, state.probability)
-    state = eqx.tree_at(lambda at: at.probability, state, state.probability[: len(links.pair)])
-    n_modes = count_modes(len(state.flow), memory)
-    model = autoregression(
-        process, links, state, problem.counted, jax.numpy.asarray(timed), n_modes
-    )
-    count = state.flow.at[problem.counted].set(problem.days.average)
-    return _View(model, unit_terms(links, demand, state.probability, state.flow, count), of_flow)
+# The log odds, before the counts, that a process which is never counted at weekends skips them.
+_FOR_WORKING_DAYS = 1.0
 
 
 def learn_with(
@@ -145,93 +56,98 @@ def learn_with(
 
 
 def learn(fit: Calibration, plan: Plan, search: Search) -> Calibration:
-    """The static `fit` of a single period, made a day-to-day one."""
-    static, counts = fit.solution, (fit.screening or fit).counts
-    calendar = Calendar.of(counts.days, counts.series)
-    used = used_counts(fit.period.study, counts, static.specification, fit.routes)
-    links = index_links(static.stack.routes([fit.routes]))
-    case = _Case(static, plan, links, fitted_series(fit, counts, used, calendar), used.singular)
-    view = case.view(static)
-    readings = telling_readings(view.model, case.series)
-    search.report(f"fitting the rates of learning to {len(readings):,} links' days")
-    feedback = Normal(float(static.progress.effects["theta"]), VAGUE**-0.5)
-    theta = theta_from_means(static.posterior, static.progress.effects, feedback)
-    theta = Normal(theta.centre, _STATIC_DOUBT * theta.sd)
-    learning = _first_fit(case.rates(view, readings, theta), fit)
-    working_days = False
-    if calendar.skips_weekends:
-        other = replace(case, series=case.series._replace(gaps=calendar.gaps(working_days=True)))
-        rival = learning.again(other.rates(view, readings, theta))
-        if working_days := rival.mode.value < learning.mode.value:
-            case, learning = other, rival
+    """The static `fit` of a single period, made a day-to-day one.
+
+    If the days show neither learning nor a drift that helps to forecast them, it stays as it is.
+    """
+    case, learning = _first_fit(Case.of(fit, plan), fit, search)
     learning, chosen = _with_rival(learning, plan)
-    found = chosen is learning
-
-    assumptions, progress = without_daily_spreads(static.unknowns.assumptions, static.progress)
-    solution = replace(
-        static, unknowns=replace(static.unknowns, assumptions=assumptions), progress=progress
-    )
-    settled, remainder = False, 0.0
-    for _ in range(_MAX_TURNS):
-        search.report(", ".join(f"{name} {chosen.values[name]:.3g}" for name in RATES))
-        feedback = chosen.theta_from_feedback()
-        counted = np.flatnonzero(~case.series.timed)
-        of_counts = view.variation(case.series, counted), case.series.select(counted)
-        values = jax.device_put(jax.tree.map(np.float64, chosen.values))
-        problem, remainder = with_evidence(
-            static.problem, view.of_flow, *of_counts, values, feedback, case.singular
-        )
-        solution = _refit(replace(solution, problem=problem), search)
-        view = case.view(solution)
-        theta = theta_from_means(solution.posterior, solution.progress.effects, feedback)
-        rates = case.rates(view, readings, theta)
-        chosen = chosen.again(rates if found else rates.without_learning())
-        if settled := chosen.mode.gain < _TOLERANCE + _TOLERANCE_A_READING * len(readings):
-            break
-
+    found, later_days = chosen is learning, chosen.later_days()
+    # A sampler draws the rates, however little they matter, and needs the days as dependent.
+    insisted = _asserts(plan, (*DRIFTS, "start_sd")) or fit.solution.specification.method == "nuts"
+    dependent = found or insisted or chosen.drift_helps(later_days)
+    solution, settled = fit.solution, True
+    if dependent:
+        solution, case, chosen, settled = _take_turns(case, chosen, found, search)
+        learning = chosen if found else learning.again(case.rates())
     search.report("working out the intervals of learning")
-    chosen = chosen.sharpened()
-    learning = chosen if found else learning.again(case.rates(view, readings, theta)).sharpened()
+    learning = learning.sharpened()
+    chosen = learning if found else chosen.sharpened() if dependent else chosen
+    rows = {name: row._asdict() for name, row in rows_of(learning, chosen).items()}
     learned = Learned(
-        rows={name: row._asdict() for name, row in _rows(learning, chosen).items()},
+        rows=rows if dependent else {name: rows[name] for name in RATES},
         memory=plan.memory,
         found=found,
-        congested=float(view.model.modes.feedback[0]) > _NO_FEEDBACK,
+        congested=float(case.view.model.modes.feedback[0]) > _NO_FEEDBACK,
         margin=chosen.margin(),
-        working_days=working_days,
+        working_days=case.working_days and dependent,
         rate_covariance=chosen.covariance(RATES),
-        counts=used.values,
-        readings_used=len(readings),
-        later_days=chosen.later_days(),
-        converged=settled and chosen.mode.converged,
+        counts=case.used.values if dependent else None,
+        by_pair=fit.solution.pair_factors(),
+        readings_used=len(case.readings),
+        later_days=later_days,
+        converged=settled and chosen.mode.converged and chosen.margin() >= LEAST_MARGIN,
         fitted=learning,
     )
-    return replace(fit, solution=_finished(solution, remainder, learned, search), dynamics=learned)
+    solution = replace(solution, converged=solution.converged and learned.converged)
+    return replace(fit, solution=solution, dynamics=learned)
 
 
-def _first_fit(rates: Rates, static: Calibration) -> Fitted:
+def _first_fit(case: Case, static: Calibration, search: Search) -> tuple[Case, Fitted]:
+    """Where nothing was counted at weekends, the counts say whether the process pauses then."""
+    search.report(f"fitting the rates of learning to {len(case.readings):,} links' days")
     start = {name: spread.start for name, spread in OWN_SPREADS.items()} | _FIRST
-    start |= static.solution.spreads() | {"theta": static.theta}
+    start |= static.solution.spreads() | {"theta": static.theta, "flow_noise": 1.0}
     try:
-        return Fitted.near(rates, start)
+        learning = Fitted.near(case.rates(), start)
     except FloatingPointError:
         raise InputError(
             "The values given to --fix make the day-to-day process unstable, so it has no "
             "equilibrium to fit. Lower theta, switch_rate or learning_rate, or leave one free."
         ) from None
+    if case.calendar.skips_weekends:
+        rival = learning.again(case.without_weekends().rates())
+        if rival.mode.value < learning.mode.value + _FOR_WORKING_DAYS:
+            return case.without_weekends(), rival
+    return case, learning
+
+
+def _asserts(plan: Plan, names: Sequence[str]) -> bool:
+    """Whether the user held any of these. A memory of one day holds its learning rate itself."""
+    return bool(plan.held.keys() - {"learning_rate" if plan.memory == 1 else ""} & {*names})
 
 
 def _with_rival(learning: Fitted, plan: Plan) -> tuple[Fitted, Fitted]:
-    """The fit with learning, and the one to use. A user who holds a rate asserts learning."""
-    if plan.held.keys() & RATES and plan.memory != 1:
+    """The fit with learning, and the one to use."""
+    if _asserts(plan, RATES):
         return learning, learning
     steady = learning.again(learning.rates.without_learning())
-    if learning.beats(steady):
-        return learning, learning
-    # Learning includes its absence, so a search that ended lower than that stopped short.
-    other = Fitted.near(learning.rates, steady.values | {"theta": learning.values["theta"]})
-    learning = min(learning, other, key=lambda fitted: fitted.mode.value)
+    if steady.mode.value < learning.mode.value:
+        # Learning includes its absence, so its search stopped short.
+        other = Fitted.near(learning.rates, steady.values | {"theta": learning.values["theta"]})
+        learning = min(learning, other, key=lambda fitted: fitted.mode.value)
     return learning, learning if learning.beats(steady) else steady
+
+
+def _take_turns(
+    case: Case, chosen: Fitted, found: bool, search: Search
+) -> tuple[Solution, Case, Fitted, bool]:
+    """Also say whether the turns settled."""
+    static, settled, remainder = case.static, False, 0.0
+    assumptions, progress = without_daily_spreads(static.unknowns.assumptions, static.progress)
+    unknowns = replace(static.unknowns, assumptions=assumptions)
+    solution = replace(static, unknowns=unknowns, progress=progress)
+    for _ in range(_MAX_TURNS):
+        search.report(", ".join(f"{name} {chosen.values[name]:.3g}" for name in RATES))
+        feedback = chosen.theta_from_feedback()
+        problem, remainder = case.evidence(chosen.values, feedback)
+        solution = _refit(replace(solution, problem=problem), search)
+        case = case.moved(solution, feedback)
+        chosen = chosen.again(case.rates() if found else case.rates().without_learning())
+        settled = chosen.mode.gain < _TOLERANCE + _TOLERANCE_A_READING * len(case.readings)
+        if settled or chosen.margin() < LEAST_MARGIN:
+            break
+    return _finished(solution, static, chosen.values, remainder, search), case, chosen, settled
 
 
 def _refit(solution: Solution, search: Search) -> Solution:
@@ -251,19 +167,18 @@ def _refit(solution: Solution, search: Search) -> Solution:
     return solution
 
 
-def _rows(learning: Fitted, chosen: Fitted) -> dict[str, Row]:
-    rows = {name: learning.row(name) for name in RATES}
-    if chosen is not learning:
-        lower, upper = rows["switch_rate"].lower, rows["learning_rate"].upper
-        rows["switch_rate"] = Row(1.0, (1 - lower) / (2 * Z), lower, 1.0)
-        rows["learning_rate"] = Row(0.0, upper / (2 * Z), 0.0, upper)
-    others = [name for name in chosen.rates.coordinates if name not in ("theta", *RATES)]
-    return rows | {name: chosen.row(name) for name in others}
-
-
-def _finished(solution: Solution, remainder: float, learned: Learned, search: Search) -> Solution:
+def _finished(
+    solution: Solution, static: Solution, values: dict[str, float], remainder: float, search: Search
+) -> Solution:
+    """With its intervals, and what the turns on the rates add to its figures."""
     result = estimate(solution.problem, solution.posterior, solution.progress, search.step)
-    mode = result.mode._replace(log_likelihood=result.mode.log_likelihood + remainder)
+    mode, squares = result.mode, defaultdict(float, {name: sd**2 for name, sd in values.items()})
+    relative = squares["demand_sd"] + squares["demand_drift"]
+    extra = static.pair_factors() * (squares["demand_noise"] + relative * mode.demand) * mode.demand
+    extra += (squares["day_sd"] + squares["drift_sd"]) * mode.demand**2
+    mode = mode._replace(
+        log_likelihood=mode.log_likelihood + remainder, daily_variance=mode.daily_variance + extra
+    )
     sound = result.sound and math.isfinite(remainder)
-    converged = solution.converged and solution.progress.converged and sound and learned.converged
+    converged = solution.converged and solution.progress.converged and sound
     return replace(solution, estimate=replace(result, mode=mode, sound=sound), converged=converged)

@@ -1,0 +1,130 @@
+"""A period's days, with the process linearised about the effects reached so far."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxdta.inference.learning_evidence import VAGUE, Evidence, theta_from_means, with_evidence
+from jaxdta.inference.priors import Normal
+from jaxdta.inference.problem import Problem
+from jaxdta.inference.rates import DAY_SPREADS, Rates, coordinates
+from jaxdta.inference.rounds import settle
+from jaxdta.inference.terms import Effects
+from jaxdta.inference.variation import Series, Terms, Values, Variation, count_modes, unit_terms
+from jaxdta.model.autoregression import Autoregression, autoregression
+from jaxdta.model.equilibrium import Equilibrium
+from jaxdta.model.learning import Learning
+from jaxdta.model.moments import LinkIndex, index_links
+from jaxdta.model.process import Process
+from jaxdta.network.calendar import Calendar
+from jaxdta.workflows.calibration import Calibration, Solution
+from jaxdta.workflows.dynamics_options import DRIFTS, RANGES, RATES, Plan
+from jaxdta.workflows.learning_setup import fitted_series, telling_readings
+from jaxdta.workflows.plain_counts import UsedCounts, used_counts
+
+# The static fit takes days as independent, and so is too sure of theta.
+_STATIC_DOUBT = 3.0
+
+
+class View(NamedTuple):
+    """The process for all readings, the terms of all links, and the counted flows' covariance."""
+
+    model: Autoregression
+    terms: Terms
+    of_flow: Float[Array, "counted counted"]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """The rates are fitted to the `readings` of `series`. `theta` is what the means say of it."""
+
+    static: Solution
+    plan: Plan
+    links: LinkIndex
+    used: UsedCounts
+    calendar: Calendar
+    series: Series
+    view: View
+    readings: Int[np.ndarray, " kept"]
+    theta: Normal
+    working_days: bool = False
+
+    @classmethod
+    def of(cls, fit: Calibration, plan: Plan) -> "Case":
+        static, counts = fit.solution, (fit.screening or fit).counts
+        calendar = Calendar.of(counts.days, counts.series)
+        used = used_counts(fit.period.study, counts, static.specification, fit.routes)
+        series = fitted_series(fit, counts, used, calendar)
+        links = index_links(static.stack.routes([fit.routes]))
+        view, effects = _view(static, static, links, series, plan), static.progress.effects
+        nothing = Normal(float(effects["theta"]), VAGUE**-0.5)
+        centre, sd = theta_from_means(static.posterior, effects, nothing)
+        readings, theta = telling_readings(view.model, series), Normal(centre, _STATIC_DOUBT * sd)
+        return cls(static, plan, links, used, calendar, series, view, readings, theta)
+
+    def without_weekends(self) -> "Case":
+        series = self.series._replace(gaps=self.calendar.gaps(working_days=True))
+        return replace(self, series=series, working_days=True)
+
+    def moved(self, solution: Solution, feedback: Normal) -> "Case":
+        """About the effects of a `solution`, which was told `feedback` of theta."""
+        view = _view(self.static, solution, self.links, self.series, self.plan)
+        theta = theta_from_means(solution.posterior, solution.progress.effects, feedback)
+        return replace(self, view=view, theta=theta)
+
+    def rates(self) -> Rates:
+        specification, spreads = self.static.specification, self.static.spreads()
+        names = ["theta", *RATES, "start_sd", *(name for name in DAY_SPREADS if name in spreads)]
+        held = specification.held() | dict(self.plan.held)
+        if specification.robust:
+            names += DRIFTS
+            held = {"demand_drift": 0.0} | held if specification.law == "fixed" else held
+        if self.series.timed.any():
+            names += ["time_sd"] + ["time_drift"] * specification.robust
+        trip_cost = float(self.static.problem.behaviour.trip_cost)
+        own = coordinates(names, RANGES, trip_cost, self.theta)
+        held = {name: value for name, value in held.items() if name in own}
+        return Rates(self._variation(self.readings), own, held)
+
+    def evidence(self, values: Values, feedback: Normal) -> Evidence:
+        counts = np.flatnonzero(~self.series.timed)
+        days = self._variation(counts), self.series.select(counts)
+        values = jax.device_put(jax.tree.map(np.float64, values))
+        problem, of_flow = self.static.problem, self.view.of_flow
+        return with_evidence(problem, of_flow, *days, values, feedback, self.used.singular)
+
+    def _variation(self, readings: Int[np.ndarray, " kept"]) -> Variation:
+        model, terms, _ = self.view
+        return Variation.of(model.select(readings), terms, self.series.select(readings))
+
+
+def _view(static: Solution, at: Solution, links: LinkIndex, series: Series, plan: Plan) -> View:
+    effects, timed = at.progress.effects, jax.device_put(series.links[series.timed])
+    state = settle(static.problem, effects, at.progress.flow)
+    by_pair = jax.device_put(static.pair_factors())
+    return _linearise(static.problem, links, effects, state, by_pair, timed, plan.memory)
+
+
+@eqx.filter_jit
+def _linearise(
+    problem: Problem,
+    links: LinkIndex,
+    effects: Effects,
+    state: Equilibrium,
+    by_pair: Float[Array, " pair"],
+    timed: Int[Array, " timed"],
+    memory: int | None,
+) -> View:
+    behaviour, demand, flow = problem.behaviour, problem.pairs.demand(effects), state.flow
+    travel = behaviour.link_cost(effects), behaviour.route_choice(effects), demand, problem.law
+    process = Process(problem.indices.routes, *travel, Learning(1.0, 1.0, memory))
+    n_modes = count_modes(len(flow), memory)
+    model = autoregression(process, links, state, problem.counted, timed, n_modes)
+    count = jnp.asarray(flow).at[problem.counted].set(problem.days.average)
+    terms = unit_terms(links, demand, by_pair, state.probability[: len(links.pair)], flow, count)
+    return View(model, terms, problem.flow_covariance(effects, state.probability))
