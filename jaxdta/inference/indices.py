@@ -22,9 +22,10 @@ class Indices(NamedTuple):
     pooled_shares: Mixture | None = None
 
     def choice_covariance(
-        self, probability: Float[Array, " option"], travellers: Float[Array, " pair"]
-    ) -> Float[Array, "link link"]:
+        self, probability: Float[Array, " option"], travellers: Float[Array, " pair"], n_blocks: int
+    ) -> Float[Array, "block width width"]:
         """Ψ, the covariance of these travellers' link flows that route choice alone causes."""
         options, of_set = self.routes.options, self.routes.set_demand(travellers)
         on_detour = sum_by(options.of_set(of_set) * probability, options.detour, len(options))
-        return options.detours.gram(on_detour) - self.set_detours.rows(probability).gram(of_set)
+        of_means = self.set_detours.rows(probability).block_gram(of_set, n_blocks)
+        return options.detours.block_gram(on_detour, n_blocks) - of_means

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.laplace import LinkSpace
 from jaxdta.inference.posterior import Posterior
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.terms import Effects
+from jaxdta.likelihood.linalg import cholesky, cross_product
 
 _SUGGESTIONS = 10
 # A new count is taken to have Poisson noise and this relative error.
@@ -39,7 +41,14 @@ def insight(
     residual = jnp.concatenate([mean - flow[counted], *space.source_residuals])
     residual += space.jacobian.forward(posterior.assumptions.off_centre(effects))
     root = space.root[:, : len(counted)]
-    left_out = mean - (space.root @ residual) @ root / jnp.sum(root**2, axis=0)
+    weighted = (space.root @ residual) @ root
+    if problem.pooling is None:
+        left_out = mean - weighted / jnp.sum(root**2, axis=0)
+    else:
+        # A link's other periods would give its count away, so they are left out with it.
+        link = problem.pooling.detector[: len(counted)]
+        together = cross_product(root) * (link[:, None] == link[None, :])
+        left_out = mean - cho_solve((cholesky(together), True), weighted)
 
     roads = slice(problem.n_roads)
     covariance, flow = space.flow_covariance[roads, roads], flow[roads]

@@ -13,7 +13,7 @@ from jaxdta.inference.noise import Noise
 from jaxdta.inference.observed import MOST_EFFECTS, observed_variances
 from jaxdta.inference.posterior import Metric, Posterior, leverage
 from jaxdta.inference.problem import Problem
-from jaxdta.inference.sensitivity import Sensitivity, sensitivity, total_covariance
+from jaxdta.inference.sensitivity import Sensitivity, sensitivity
 from jaxdta.inference.terms import Effects, inner
 from jaxdta.likelihood.linalg import add_diagonal, cholesky, cross_product, whitener
 from jaxdta.model.equilibrium import Equilibrium
@@ -37,8 +37,8 @@ class Variances(NamedTuple):
 class LinkSpace(NamedTuple):
     """The linearised model over all links, given the counts' means and the other sources.
 
-    `everywhere` has a row a link and `jacobian` the data's rows. `given_means` multiplies by the
-    effects' posterior covariance. `root` whitens the data's prior one.
+    `everywhere` has a row a link before the sources' rows, and `jacobian` has the data's rows.
+    `given_means` multiplies by the effects' posterior covariance. `root` whitens the data's prior.
     """
 
     prior: Effects
@@ -53,19 +53,19 @@ class LinkSpace(NamedTuple):
 def link_space(
     problem: Problem, posterior: Posterior, effects: Effects, flow: Float[Array, " link"]
 ) -> LinkSpace:
-    prior, links = posterior.expected_variances, jnp.arange(len(flow))
+    prior = posterior.expected_variances
     if posterior.assumptions.flat:
         prior = jax.tree.map(lambda variance: FLAT_VARIANCE * variance, prior)
     elasticity = posterior.metric.jacobian.pull.elasticity
-    whole, readings = sensitivity(problem, effects, flow, links, elasticity, 0.0)
+    whole, readings = sensitivity(problem, effects, flow, None, elasticity, 0.0)
     data = jnp.concatenate([problem.counted, jnp.arange(len(flow), len(whole.to_cost))])
-    covariance = total_covariance(whole.covariances(), prior)
+    covariance = whole.covariance(prior)
     of_data = covariance[data][:, data] + posterior.noise.of_mean
-    root, jacobian = whitener(of_data), whole.restricted(data)
+    root, jacobian = whitener(of_data), whole.restricted(problem.counted)
     explained = root @ covariance[data, : len(flow)]
     return LinkSpace(
         prior=prior,
-        everywhere=whole.restricted(slice(len(flow))),
+        everywhere=whole,
         jacobian=jacobian,
         given_means=Metric(jacobian, prior, cholesky(of_data)),
         root=root,
@@ -104,7 +104,9 @@ def laplace(
         def moves(gain: Array) -> Variances:
             step = unravel(gain)
             return Variances(
-                problem.pairs.total(step), space.everywhere.forward(step), change(step)
+                problem.pairs.total(step),
+                space.everywhere.forward(step)[: len(state.flow)],
+                change(step),
             )
 
         explained = _sum_squares(
@@ -144,7 +146,7 @@ def _explained_demand(space: LinkSpace) -> Float[Array, " pair"]:
 
         return _sum_squares(moved, space.root)
 
-    whitened = space.root @ jacobian.to_loading
+    whitened = space.root @ jacobian.to_loading.whole()
     broad = {kind: term for kind, term in pairs.terms.items() if kind != "cell"}
     moves = {k: prior[k] * jacobian.loading(term, slope) @ whitened.T for k, term in broad.items()}
     place = {kind: 0 if term.index is None else term.index for kind, term in broad.items()}
@@ -187,9 +189,10 @@ def covariance_gains(
 
     def column(position: Array) -> Array:
         direction = jax.nn.one_hot(position, len(start))
-        change = forward(direction, everywhere.forward(unravel(direction)))
+        change = forward(direction, everywhere.forward(unravel(direction))[: len(state.flow)])
         direct, by_flow = backward(scatter.days / 2 * precision @ change @ precision)
-        return direct + ravel_pytree(everywhere.backward(by_flow))[0]
+        by_row = jnp.pad(by_flow, (0, problem.n_rows - len(problem.counted)))
+        return direct + ravel_pytree(everywhere.backward(by_row))[0]
 
     work, own = len(precision) ** 3 + 1000 * len(state.probability), problem.pairs.own_cell
     n_cells = min(len(effects[own]), max(_FEWEST, min(_MOST, int(_BUDGET / work))))

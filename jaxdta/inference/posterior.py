@@ -127,7 +127,7 @@ def posterior(
             for kind in prior.keys() & {*CELLS, "dispersion"}
         }
         covariance = total_covariance(linear.by_effect, prior | dict.fromkeys(CELLS, jnp.zeros(())))
-        covariance += jacobian.cell_covariance(damped)
+        covariance += jacobian.covariance({kind: damped[kind] for kind in CELLS if kind in damped})
     if problem.small is not None:
         noise = SmallNoise(pooled.mean, of_mean, scatter)
     elif scatter is not None and problem.sample is None:

@@ -33,6 +33,7 @@ class Pooling(NamedTuple):
 class Problem(eqx.Module):
     """The data are rows: the counted links, followed by each source's readings.
 
+    The links fall into `n_blocks` equal runs that share no route, and `congestible` is within one.
     Links past the first `n_roads` stand for turns and totals. `law` lends its form only. Only least
     squares has a `sample`, and only the exact and saddlepoint likelihoods have `small` counts. A
     day-to-day fit has a `sample` too, and a `scatter` in place of that of independent days.
@@ -47,6 +48,7 @@ class Problem(eqx.Module):
     days: Days
     least_variance: Float[Array, " counted"]
     n_roads: int = eqx.field(static=True)
+    n_blocks: int = eqx.field(static=True)
     sample: Sample | None = None
     sources: tuple[Source, ...] = ()
     pooling: Pooling | None = None

@@ -1,19 +1,21 @@
 """How flows and other readings respond to the effects, without any pairs-by-links matrix."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.behaviour import scale_cost_errors
+from jaxdta.inference.congestion import factor_congestion, responses
+from jaxdta.inference.link_rows import LinkRows
 from jaxdta.inference.pairs import CELLS, Pairs
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.sources import Readings
 from jaxdta.inference.terms import Effects, Term, sum_terms
-from jaxdta.likelihood.linalg import add_diagonal, cholesky, cross_product
+from jaxdta.likelihood.linalg import cross_product
 from jaxdta.model.sparse import SparseRows, take
 
 
@@ -40,8 +42,8 @@ class Sensitivity(eqx.Module):
     of its demand by its effects. `pooled_loading` is what a cell that periods share loads.
     """
 
-    to_loading: Float[Array, "row link"]
-    to_cost: Float[Array, "row link"]
+    to_loading: LinkRows
+    to_cost: LinkRows
     to_scalar: dict[str, Float[Array, " row"]]
     pull: Pull
     shares: SparseRows
@@ -50,11 +52,14 @@ class Sensitivity(eqx.Module):
     pairs: Pairs
     factors: dict[str, Term]
 
-    def restricted(self, rows: Int[Array, " row"] | slice) -> "Sensitivity":
-        def by_row(jacobian: Sensitivity) -> tuple:
-            return jacobian.to_loading, jacobian.to_cost, jacobian.to_scalar
-
-        return eqx.tree_at(by_row, self, jax.tree.map(lambda part: part[rows], by_row(self)))
+    def restricted(self, links: Int[Array, " chosen"]) -> "Sensitivity":
+        """From a row for every link to rows for these links. The sources' rows stay."""
+        n_links = self.to_cost.dense.shape[1]
+        to_scalar = {
+            k: jnp.append(all_[links], all_[n_links:]) for k, all_ in self.to_scalar.items()
+        }
+        to_loading, to_cost = self.to_loading.restricted(links), self.to_cost.restricted(links)
+        return replace(self, to_loading=to_loading, to_cost=to_cost, to_scalar=to_scalar)
 
     def forward(self, change: Effects) -> Float[Array, " row"]:
         """J @ change."""
@@ -66,8 +71,10 @@ class Sensitivity(eqx.Module):
 
     def backward(self, weight: Float[Array, " row"]) -> Effects:
         """Jᵀ @ weight."""
-        by_pair = self.slope * self.shares.dot(weight @ self.to_loading, len(self.slope))
-        by_link = weight @ self.to_cost
+        by_pair = self.slope * self.shares.dot(
+            self.to_loading.weighted_sum(weight), len(self.slope)
+        )
+        by_link = self.to_cost.weighted_sum(weight)
         return (
             {kind: term.transposed(by_pair) for kind, term in self.pairs.terms.items()}
             | {kind: term.transposed(by_link) for kind, term in self.factors.items()}
@@ -80,33 +87,47 @@ class Sensitivity(eqx.Module):
             return self.shares.weighted_sum(term.weighted(slope))[None]
         return self.shares.grouped_sum(term.weighted(slope), term.index, *term.shape)
 
-    def cell_covariance(self, variances: Effects) -> Float[Array, "row row"]:
-        """The covariance of the rows if the cell effects alone vary, with these variances."""
-        own = self.pairs.own_cell
-        loading = self.shares.gram(variances[own] * self.pairs.terms[own].weighted(self.slope) ** 2)
-        if self.pooled_loading is not None:
-            shared = jnp.broadcast_to(variances["cell"], self.pairs.terms["cell"].shape)
-            loading += self.pooled_loading.gram(shared)
-        return self.to_loading @ loading @ self.to_loading.T
+    def covariance(self, variances: Effects) -> Float[Array, "row row"]:
+        """J diag(variances) Jᵀ, for the kinds of effect that are given. Cells may have one each."""
+        terms, parts = self.pairs.terms, []
+        if cells := [self._cell_loading(k, variances[k]) for k in CELLS if k in variances]:
+            parts.append(self.to_loading @ (self.to_loading @ sum(cells[1:], cells[0])).T)
+        if factors := [kind for kind in self.factors if kind in variances]:
+
+            def weighted(row: Array) -> Array:
+                sums = {k: variances[k] * self.factors[k].transposed(row) for k in factors}
+                return sum_terms({kind: self.factors[kind] for kind in factors}, sums)
+
+            parts.append(self.to_cost @ jax.vmap(weighted)(self.to_cost.whole()).T)
+        moves = [
+            jnp.sqrt(variances[kind]) * self._moves(kind)
+            for kind in variances
+            if kind in self.to_scalar or (kind in terms and kind not in CELLS)
+        ]
+        if moves:
+            parts.append(cross_product(jnp.vstack(moves)))
+        return sum(parts[1:], parts[0])
 
     def covariances(self) -> Effects:
         """For each kind of effect, the rows' covariance if it alone has variance 1.
 
         A scalar has its column of J in place of that column's outer product.
         """
-        found = dict(self.to_scalar)
-        for kind, term in self.pairs.terms.items():
-            if kind in CELLS:
-                found[kind] = self.cell_covariance(
-                    {k: jnp.asarray(k == kind, float) for k in CELLS}
-                )
-            else:
-                moves = self.loading(term, self.slope) @ self.to_loading.T
-                found[kind] = cross_product(moves) if term.shape else moves[0]
-        for kind, term in self.factors.items():
-            moves = jax.vmap(term.transposed)(self.to_cost)
-            found[kind] = moves @ moves.T
-        return found
+        return self.to_scalar | {
+            kind: self.covariance({kind: jnp.ones(())}) if term.shape else self._moves(kind)[0]
+            for kind, term in (self.pairs.terms | self.factors).items()
+        }
+
+    def _moves(self, kind: str) -> Float[Array, "effect row"]:
+        if kind in self.to_scalar:
+            return self.to_scalar[kind][None]
+        return (self.to_loading @ self.loading(self.pairs.terms[kind], self.slope).T).T
+
+    def _cell_loading(self, kind: str, variance: Array) -> Float[Array, "link link"]:
+        term = self.pairs.terms[kind]
+        if kind == self.pairs.own_cell or self.pooled_loading is None:
+            return self.shares.gram(variance * term.weighted(self.slope) ** 2)
+        return self.pooled_loading.gram(jnp.broadcast_to(variance, term.shape))
 
 
 def total_covariance(covariances: Effects, variances: Effects) -> Float[Array, "row row"]:
@@ -122,11 +143,11 @@ def sensitivity(
     problem: Problem,
     effects: Effects,
     flow: Float[Array, " link"],
-    links: Int[Array, " chosen"],
+    links: Int[Array, " chosen"] | None,
     last_elasticity: Float[Array, ""] | float = 1.0,
     pace: Float[Array, ""] | float = 1.0,
 ) -> tuple[Sensitivity, list[Readings]]:
-    """Linearise the flows on `links`, and then the sources' readings, about the equilibrium `flow`.
+    """Linearise the flows on `links`, or on all, and then the sources, about the equilibrium.
 
     The elasticity moves from its last value by the share `pace` of the way to its new one.
     """
@@ -134,20 +155,9 @@ def sensitivity(
     cost_function, theta = behaviour.link_cost(effects), behaviour.theta(effects)
     cost = cost_function(flow)
     probability, _ = behaviour.route_choice(effects).choose(indices.routes.options, cost)
-    choice_covariance = indices.choice_covariance(probability, pairs.demand(effects))
-
-    # Only links whose cost responds to flow feed back, so only they enter the factorisation.
-    congestible = problem.congestible
-    root_slope = jnp.sqrt(cost_function.slope(flow))[congestible]
-    scaled = root_slope[:, None] * choice_covariance[congestible]
-    stiffness = theta * scaled[:, congestible] * root_slope[None, :]
-    factor = (cholesky(add_diagonal(stiffness, 1.0)), True)
-
-    # The share of the fitted cost errors' pull that congestion does not cancel.
-    error = behaviour.cost_error(effects)
-    relative = (error / jnp.where(cost > 0, cost, 1))[congestible]
-    cancelled = (scaled @ (error * cost)) @ cho_solve(factor, root_slope * relative)
-    elasticity = jnp.clip(1 - theta * cancelled / jnp.where(error.any(), error @ error, 1), 0, 1)
+    of_choice = indices.choice_covariance(probability, pairs.demand(effects), problem.n_blocks)
+    congestion = factor_congestion(problem.congestible, theta, of_choice, cost_function.slope(flow))
+    elasticity = congestion.elasticity(behaviour.cost_error(effects), cost)
     pull = Pull(effects["theta"], last_elasticity + pace * (elasticity - last_elasticity))
 
     def disutility(scalars: Effects, flow: Array, log_factor: Array) -> Array:
@@ -158,26 +168,25 @@ def sensitivity(
     here = scalars, flow, jnp.zeros_like(flow)
     readings = [source.readings(indices, behaviour, effects, flow) for source in problem.sources]
     direct, by_flow, by_factor = _read(readings, effects, disutility, here)
+    to_loading, to_disutility = responses(congestion, links, by_flow)
 
-    def rows(matrix: Array) -> Array:
-        return jnp.vstack([matrix[links], by_flow @ matrix])
+    def after_links(part: Array, n_rows: int) -> Array:
+        return jnp.concatenate([jnp.zeros((n_rows - len(part), *part.shape[1:])), part])
 
-    def under(part: Array) -> Array:
-        return jnp.concatenate([jnp.zeros((len(links), *part.shape[1:])), part])
-
-    feedback = theta * cho_solve(factor, rows(scaled.T).T).T
-    chosen = jnp.vstack([jax.nn.one_hot(links, len(flow)), by_flow])
-    to_disutility = feedback @ scaled - rows(choice_covariance)
+    blocks, dense, per_factor = to_disutility.blocks, to_disutility.dense, theta * cost
     route_probability, slope = indices.routes.of_route(probability), pairs.slope(effects)
     pooled_loading = None
     if indices.pooled_shares is not None:
         of_route = take(pairs.terms["cell"].weighted(slope), indices.routes.pair)
         pooled_loading = indices.pooled_shares.rows(of_route * route_probability)
     jacobian = Sensitivity(
-        to_loading=chosen.at[:, congestible].add(-feedback * root_slope[None, :]),
-        to_cost=to_disutility * (theta * cost)[None, :] + under(by_factor),
+        to_loading=to_loading,
+        to_cost=LinkRows(
+            None if blocks is None else blocks * per_factor.reshape(len(blocks), 1, -1),
+            dense * per_factor[None] + after_links(by_factor, len(dense)),
+        ),
         to_scalar={
-            kind: to_disutility @ change + under(direct[kind])
+            kind: to_disutility @ change + after_links(direct[kind], len(to_disutility))
             for kind, change in jax.jacfwd(disutility)(*here).items()
         },
         pull=pull,

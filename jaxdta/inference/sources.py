@@ -121,7 +121,8 @@ class Traces(Source):
         cost = behaviour.link_cost(effects)(flow)
         probability, _ = behaviour.route_choice(effects).choose(routes.options, cost)
         travellers = sum_by(self.traced, routes.pair, routes.n_pairs)
-        information = indices.choice_covariance(probability, travellers)[self.links][:, self.links]
+        (of_choice,) = indices.choice_covariance(probability, travellers, 1)
+        information = of_choice[self.links][:, self.links]
         factor = cholesky(add_diagonal(information, _RIDGE * (1 + travellers.sum())))
         expected = travellers[routes.pair] * routes.of_route(probability)
         score = routes.link_flow(expected - self.traced)[self.links]

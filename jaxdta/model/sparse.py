@@ -72,10 +72,14 @@ class SparseRows(eqx.Module):
 
     def gram(self, weight: Float[Array, " row"]) -> Float[Array, "column column"]:
         """Mᵀ diag(weight) M."""
+        return self.block_gram(weight, 1)[0]
+
+    def block_gram(self, weight: Float[Array, " row"], n_parts: int) -> Float[Array, "part n n"]:
+        """The diagonal blocks of `gram`, if each row is within one of equal parts of links."""
         if self.blocks is None or self.times is None:
             raise ValueError("These rows were laid out without the blocks that `gram` needs.")
         row = take(self.row, self.blocks[:, 0])
-        return _sum_blocks(self, self.blocks, take(weight, row) * self.times)
+        return _sum_blocks(self, self.blocks, take(weight, row) * self.times, n_parts)
 
 
 class SharedBlocks(eqx.Module):
@@ -90,7 +94,8 @@ class SharedBlocks(eqx.Module):
     def gram(self, weight: Float[Array, " row"]) -> Float[Array, "column column"]:
         """Mᵀ diag(weight) M."""
         uses = take(weight, self.use_row) * self.use_times
-        return _sum_blocks(self.tiles, self.blocks, sum_by(uses, self.use_block, len(self.blocks)))
+        of_blocks = sum_by(uses, self.use_block, len(self.blocks))
+        return _sum_blocks(self.tiles, self.blocks, of_blocks, 1)[0]
 
 
 class Mixture(eqx.Module):
@@ -172,22 +177,24 @@ def _tile_pairs(n_tiles: Int[np.ndarray, " row"]) -> list[Array]:
 
 
 def _sum_blocks(
-    tiles: SparseRows, blocks: Int[Array, "block 2"], weight: Float[Array, " block"]
-) -> Float[Array, "column column"]:
+    tiles: SparseRows, blocks: Int[Array, "block 2"], weight: Float[Array, " block"], n_parts: int
+) -> Float[Array, "part n n"]:
     """The symmetric part of a weighted sum of outer products of tiles."""
-    n, column, value = tiles.n_columns, tiles.column, tiles.value
+    n, column, value = tiles.n_columns // n_parts, tiles.column, tiles.value
+    within = column % n if n_parts > 1 else column
 
     # Recomputing the indices is cheaper than storing them for the gradient.
     @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
     def add_blocks(half: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
         (first, second), weight = chunk[0].T, chunk[1]
         left = take(value, first) * (weight / 2)[:, None]
-        cell = take(column, first)[:, :, None] * n + take(column, second)[:, None, :]
+        cell = take(column, first)[:, :, None] * n + take(within, second)[:, None, :]
         return add_at(half, cell, left[:, :, None] * take(value, second)[:, None, :]), None
 
     size = min(_CHUNK, len(weight))
     short = -len(weight) % size
     blocks = jnp.pad(blocks, ((0, short), (0, 0))).reshape(-1, size, 2)
     weight = jnp.pad(weight, (0, short)).reshape(-1, size)
-    half, _ = jax.lax.scan(add_blocks, jnp.zeros(n * n, weight.dtype), (blocks, weight))
-    return half.reshape(n, n) + half.reshape(n, n).T
+    half, _ = jax.lax.scan(add_blocks, jnp.zeros(n_parts * n * n, weight.dtype), (blocks, weight))
+    half = half.reshape(n_parts, n, n)
+    return half + half.mT

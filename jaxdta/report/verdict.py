@@ -41,11 +41,6 @@ class Verdict(NamedTuple):
     findings: dict[str, str]
 
 
-def is_pooled(result: Fitted) -> bool:
-    """Whether periods share their errors, so that one's count gives away the link's others."""
-    return bool(result.parameters["name"].str.startswith("period_").any())
-
-
 def judge(result: Fitted) -> Verdict:
     """Each period must meet the criteria on its own; the findings pool the periods."""
     hours = result.summary["options"]["hours"]
@@ -62,14 +57,10 @@ def judge(result: Fitted) -> Verdict:
             f"{counted(len(result.outliers), 'suspect count')}. With them, {share(given.geh)} are "
             f"matched with a GEH below {GEH_LIMIT} and {share(given.flow)} within tolerance."
         )
-    if pooled := is_pooled(result):
-        findings["With each count left out"] += " This flatters: the link's other periods remain."
-    return Verdict(*_headline(result.summary["converged"], links, hours, pooled), findings)
+    return Verdict(*_headline(result.summary["converged"], links, hours), findings)
 
 
-def _headline(
-    converged: bool, table: pd.DataFrame, hours: float, pooled: bool
-) -> tuple[Tone, str, str]:
+def _headline(converged: bool, table: pd.DataFrame, hours: float) -> tuple[Tone, str, str]:
     if not converged:
         return (
             "bad",
@@ -96,7 +87,7 @@ def _headline(
             "The counts are too small for the usual criteria to judge the model.",
             "It meets them, but they were made for busier roads. Go by the errors below.",
         )
-    if pooled or any(left_out[name].links < _FEWEST_LINKS for name in links):
+    if any(left_out[name].links < _FEWEST_LINKS for name in links):
         return (
             "caution",
             "The model matches the counts, but is untested on links it has not seen.",

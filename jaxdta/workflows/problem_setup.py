@@ -61,18 +61,20 @@ def build_problem(
         small = with_named_conflicts(stack, routes, arrange)
     if specification.least_squares:
         sample = sample_moments(values, correlated=specification.method == "moments")
-    congestible = np.isin(np.arange(n_roads), stack.periods[0].study.congestible)
+    n_blocks = len(stack.periods) if stack.n_links == stack.n_roads else 1
+    rises = stack.links(np.isin(np.arange(n_roads), stack.periods[0].study.congestible))
     problem = Problem(
         indices=indices,
         pairs=unknowns.pairs,
         behaviour=unknowns.behaviour,
         law=demand_law_named(specification.law),
         # Link 0 is always among them, so that they are never none.
-        congestible=jax.device_put(np.union1d(np.flatnonzero(stack.links(congestible)), [0])),
+        congestible=jax.device_put(np.union1d(np.flatnonzero(np.split(rises, n_blocks)[0]), [0])),
         counted=jax.device_put(links),
         days=arrange_days(values, singular=any(one.singular for one in used)),
         least_variance=jax.device_put(np.concatenate([one.least_variance for one in used])),
         n_roads=stack.n_roads,
+        n_blocks=n_blocks,
         sample=sample,
         sources=sources,
         pooling=pooling,

@@ -126,12 +126,10 @@ def make_point(days, model, law, periods=(None,), evidence=False):
     return Point(problem, assumptions, *parts, posterior(problem, assumptions, *parts))
 
 
-@pytest.fixture(scope="session", params=["counts", "everything"])
+@pytest.fixture(scope="session", params=["periods", "everything"])
 def lone(request):
-    """The robust model with one count a link; then with two periods and all other evidence too."""
-    if request.param == "counts":
-        return make_point(1, "robust", "poisson")
-    return make_point(1, "robust", "poisson", ("am", "pm"), evidence=True)
+    """The robust model with one count a link in two periods; then with all other evidence too."""
+    return make_point(1, "robust", "poisson", ("am", "pm"), evidence=request.param == "everything")
 
 
 @pytest.fixture(scope="session")

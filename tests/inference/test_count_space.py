@@ -135,7 +135,10 @@ def test_left_out_predictions_and_next_links_match_dense_conditioning(lone):
 
     residual = surprise(lone)
     for link in range(len(counted)):
-        rest = np.arange(len(rows)) != link
+        rest = np.append(
+            counted % (roads // 2) != counted[link] % (roads // 2),
+            np.ones(len(rows) - len(counted), bool),
+        )
         shift = of_counts[link, rest] @ linalg.solve(of_counts[np.ix_(rest, rest)], residual[rest])
         np.testing.assert_allclose(found.left_out[link], lone.linear.centre[link] + shift, 1e-6)
 

@@ -51,14 +51,6 @@ def test_counts_that_were_set_aside_do_not_fail_the_model_but_are_disclosed():
     assert verdict.findings["Set aside"].startswith("31 suspect counts. With them, 0% are matched")
 
 
-def test_pooled_periods_claim_nothing_about_links_that_were_never_counted():
-    result = close_fit(periods=["am", "pm"])
-    result.parameters.loc[0, "name"] = "period_cell_sd"
-    verdict = judge(result)
-    assert verdict.tone == "caution" and "untested" in verdict.headline
-    assert "flatters" in verdict.findings["With each count left out"]
-
-
 def test_the_criteria_are_hourly():
     result = close_fit()
     result.links[["count", "flow", "left_out"]] = [12_000.0, 13_000, 13_000]
