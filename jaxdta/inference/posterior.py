@@ -11,7 +11,7 @@ from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.noise import FlowNoise, HeldNoise, Noise, Scatter, SmallNoise
 from jaxdta.inference.optimiser import Descent, minimise
 from jaxdta.inference.pairs import CELLS
-from jaxdta.inference.priors import THETA_LIMIT, Assumptions
+from jaxdta.inference.priors import LASTING_SPREADS, THETA_LIMIT, Assumptions, Scalars
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.sensitivity import Sensitivity, total_covariance
 from jaxdta.inference.spreads import Spreads
@@ -19,6 +19,9 @@ from jaxdta.inference.terms import Effects, inner
 from jaxdta.likelihood.gaussian import pool_days
 from jaxdta.likelihood.linalg import cholesky, invert
 from jaxdta.model.equilibrium import Equilibrium
+
+# At this relative size, lasting errors count double.
+_GROSS_ERROR = 0.2
 
 
 class Metric(eqx.Module):
@@ -82,6 +85,15 @@ def leverage(problem: Problem, effects: Effects, state: Equilibrium, precision: 
     return jax.grad(trace)(effects)
 
 
+def _caution(variances: Scalars) -> Array | float:
+    """The factor on the variance of the counts' lasting errors when the effects are fitted.
+
+    Small errors are each detector's own. Gross ones, such as a station on the wrong links, are
+    shared by neighbours, and then look just like demand.
+    """
+    return 1 + (sum(variances.get(name, 0.0) for name in LASTING_SPREADS) / _GROSS_ERROR**2) ** 2
+
+
 @eqx.filter_jit
 def posterior(
     problem: Problem,
@@ -97,7 +109,9 @@ def posterior(
     daily = linear.noise(variances)
     errors = linear.errors(variances, spreads.trust)
     pooled = pool_days(linear.of_flow + daily, problem.days)
-    of_mean, counted = linear.all_rows(pooled).covariance + errors, slice(len(daily))
+    counted = slice(len(daily))
+    allowed = errors.at[counted, counted].multiply(_caution(variances))
+    of_mean = linear.all_rows(pooled).covariance + allowed
 
     prior = damped = assumptions.effect_variances(variances)
     # The mean of a lognormal variance, short of its far tail, which the counts rule out.
@@ -131,7 +145,7 @@ def posterior(
     if problem.small is not None:
         noise = SmallNoise(pooled.mean, of_mean, scatter)
     elif scatter is not None and problem.sample is None:
-        lasting = errors[counted, counted] if assumptions.robust else None
+        lasting = allowed[counted, counted] if assumptions.robust else None
         size = None
         if "flow_noise" in linear.daily:
             size = variances["flow_noise"] * jnp.trace(linear.daily["flow_noise"])

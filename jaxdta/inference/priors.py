@@ -58,6 +58,8 @@ DEMAND_SPREADS = {
 }
 # Most trips come back, so the differences between a prior's two directions may be noise.
 ASYMMETRY_SPREADS = {"asymmetry_sd": Spread(0.1, 1.2, 0.2)}
+# A prior's total is often nearly right, and sometimes in other units.
+SCALE_SPREADS = {"scale_sd": Spread(0.1, 1.5, 0.1)}
 # A gravity prior knows nothing of the zones' sizes.
 GRAVITY_SPREADS = {
     "origin_sd": Spread(0.7, 0.5, 0.7),
@@ -101,13 +103,8 @@ SOURCE_SPREADS = {
     f"{kind}_error_sd": Spread(0.03, 1.2, 0.2) for kind in ("time", "turn", "screenline", "zone")
 }
 SPREADS = DEMAND_SPREADS | COST_SPREADS | LASTING_SPREADS | DAILY_SPREADS | LONE_SPREADS
-SPREADS |= (
-    ASYMMETRY_SPREADS
-    | PERIOD_DEMAND_SPREADS
-    | PERIOD_CHOICE_SPREADS
-    | PERIOD_ERROR_SPREADS
-    | SOURCE_SPREADS
-)
+SPREADS |= SCALE_SPREADS | ASYMMETRY_SPREADS | SOURCE_SPREADS
+SPREADS |= PERIOD_DEMAND_SPREADS | PERIOD_CHOICE_SPREADS | PERIOD_ERROR_SPREADS
 
 Scalars = dict[str, Float[Array, ""]]
 

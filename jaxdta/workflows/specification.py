@@ -15,6 +15,7 @@ from jaxdta.inference.priors import (
     PERIOD_CHOICE_SPREADS,
     PERIOD_DEMAND_SPREADS,
     PERIOD_ERROR_SPREADS,
+    SCALE_SPREADS,
 )
 from jaxdta.workflows.options import (
     Fixes,
@@ -92,6 +93,8 @@ class Specification:
             names += [*PERIOD_DEMAND_SPREADS] * self.pooled + [*_SURVEY_SPREAD] * self.surveyed
         if "asymmetry" in self.scalars() and "asymmetry" not in self.fixed:
             names += ASYMMETRY_SPREADS
+        if self.robust and "scale" in self.scalars() and "scale" not in self.fixed:
+            names += SCALE_SPREADS
         names += [*PERIOD_CHOICE_SPREADS] * self.pooled
         if self.robust:
             names += [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *PAIR_SPREADS, *LONE_SPREADS]

@@ -87,6 +87,9 @@ def unknowns(
     spreads |= REPEATED_SPREADS if repeated else {}
     spreads |= {name: Spread(held[name], 0.0, held[name]) for name in held.keys() & DEMAND_SPREADS}
 
+    scales, of_scale = np.log([start.scale for start in starts]), spreads["scale_sd"]
+    spreads["scale_sd"] = of_scale._replace(start=max(of_scale.start, abs(scales.mean())))
+
     before = after = _demand_prior(stack, scalars, spreads)
     sound = True
     if (survey := stack.periods[0].survey) is not None:
@@ -97,7 +100,6 @@ def unknowns(
     terms = pairs.terms | behaviour.factors
     first = {kind: np.zeros(term.shape) for kind, term in terms.items()}
     first |= {kind: np.float64(prior.centre) for kind, prior in after.scalars.items()}
-    scales = np.log([start.scale for start in starts])
     first["scale"] = scales.mean()
     if stack.pooled and held.get("period_scale_sd") != 0:
         first["period_scale"] = scales - scales.mean()
