@@ -7,6 +7,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxdta.precision import require_double_precision
 
+_CELLS_AT_A_TIME, _MOST_DAYS_AT_A_TIME = 1024, 256
+
 
 class CompleteDays(eqx.Module):
     """Days without gaps, reduced to their number, mean and scatter (rootᵀ root) about the mean."""
@@ -86,5 +88,8 @@ def _patchy(
     width = -(-wanted.sum(axis=1).max() // 8) * 8
     listed = np.argsort(~wanted, axis=1, kind="stable")[:, :width]
     real = np.take_along_axis(wanted, listed, axis=1)
-    arrays = jax.device_put((values, counted, listed.astype(np.int32), real))
+    # So is the number of days, by empty ones, which cost little where links are few.
+    spare = -len(values) % min(max(_CELLS_AT_A_TIME // values.shape[1], 1), _MOST_DAYS_AT_A_TIME)
+    parts = values, counted, listed.astype(np.int32), real
+    arrays = jax.device_put([np.pad(part, ((0, spare), (0, 0))) for part in parts])
     return PatchyDays(*arrays, lists_missing=lists_missing)

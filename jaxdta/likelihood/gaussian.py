@@ -122,8 +122,9 @@ def _patchy(
         weighted = residuals @ precision
         solved, inverses, log_dets = _solve_blocks(precision, weighted, days)
         weighted -= solved @ precision
-        information = len(residuals) * precision - precision @ inverses @ precision
-        log_dets += len(residuals) * log_det
+        number = days.counted.any(axis=1).sum()
+        information = number * precision - precision @ inverses @ precision
+        log_dets += number * log_det
     else:
         weighted, information, log_dets = _solve_blocks(covariance, residuals, days)
     deviance = days.counted.sum() * _LOG_TWO_PI + log_dets + jnp.vdot(weighted, residuals)
