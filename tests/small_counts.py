@@ -62,17 +62,6 @@ def box(n_routes, most):
     return np.indices((most + 1,) * n_routes).reshape(n_routes, -1).T
 
 
-def padded(sampler, n_moves, width):
-    """The same sampler in a fixed shape, so that many systems share one compilation."""
-
-    def pad(part):
-        _, moves, _, *entries = part.shape
-        room = [(0, 0), (0, n_moves - moves), (0, 0), *((0, width - n) for n in entries)]
-        return np.pad(part, room)
-
-    return eqx.tree_at(lambda s: s.bases, sampler, jax.tree.map(pad, sampler.bases))
-
-
 @eqx.filter_jit
 def last_flows(sampler, chains, sweeps, route_flow=None):
     """Where each of many chains ends: independent draws, if the sampler mixes."""

@@ -15,7 +15,7 @@ from numpyro.infer.hmc import HMCState, hmc
 from numpyro.infer.util import ParamInfo
 
 from jaxdta.errors import InputError
-from jaxdta.inference.density import CountsTerm, Density, Draw
+from jaxdta.inference.density import Density, Draw
 from jaxdta.inference.whitening import Whitening
 from jaxdta.sampling.diagnostics import summarise_draws
 
@@ -65,8 +65,9 @@ class Target(eqx.Module):
         return self.density.setting(self.whitening(self.density, white)[0])
 
 
-def schedule_for(size: int, term: CountsTerm, draws: int | None) -> Schedule:
+def schedule_for(target: Target, draws: int | None) -> Schedule:
     """Small problems are cheap and far from normal, so they get longer and more careful runs."""
+    size, term = target.whitening.size, target.density.term
     if term.alternates:
         schedule = Schedule(200, 500, 5000, repeats=5, acceptance=0.9)
     elif size < _FEW_COORDINATES and term.costly:
@@ -177,7 +178,7 @@ def advance(target: Target, schedule: Schedule, chain: Chain, draws: int) -> tup
 def run_nuts(
     target: Target,
     n_chains: int,
-    draws: int | None,
+    schedule: Schedule,
     random: np.random.Generator,
     report: Callable[[str], None] = lambda message: None,
 ) -> tuple[Draw, Steps]:
@@ -189,7 +190,6 @@ def run_nuts(
         if target.density.term.alternates
         else [None] * n_chains
     )
-    schedule = schedule_for(size, target.density.term, draws)
     target = refined(target, np.zeros(size), latents[0])
     if latents[0] is not None:
         # The first latent values are not typical, and nor is the curvature that they give.
@@ -222,7 +222,7 @@ def run_nuts(
             if ess.min() < _ENOUGH_ESS or rhat.max() > _ENOUGH_RHAT:
                 wanted = min(int(_GROWTH * done), schedule.most)
     return jax.tree.map(
-        lambda part: part[:, : draws or done], (_joined(drawn, 1), _joined(steps, 1))
+        lambda part: part[:, : schedule.most], (_joined(drawn, 1), _joined(steps, 1))
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxdta.errors import InputError
-from jaxdta.inference.nuts import Target, diagnose, run_nuts
+from jaxdta.inference.nuts import Target, diagnose, run_nuts, schedule_for
 from jaxdta.inference.whitening import free_effects, whiten
 from jaxdta.io.draws import encode_draws
 from jaxdta.report.scores import geh
@@ -99,7 +99,7 @@ def sample_posterior(
         if not free_effects(density) and not density.term.guesses():
             raise InputError("Every parameter is held, so there is nothing to draw. Free one.")
         target = Target(density, whiten(density, sheared=not by_sampling))
-        drawn, steps = run_nuts(target, chains, draws, random, report)
+        drawn, steps = run_nuts(target, chains, schedule_for(target, draws), random, report)
         checks.append(diagnose(drawn))
         runs.append(steps)
         for fit in group:

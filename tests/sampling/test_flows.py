@@ -17,6 +17,7 @@ from jaxdta.network.feasibility import Infeasible, enumerate_flows
 from jaxdta.sampling.diagnostics import summarise_draws
 from jaxdta.sampling.flows import flow_sampler
 from jaxdta.sampling.kernel import FlowKernel
+from scripts.study_joint import padded
 from tests.small_counts import (
     TRIANGLE,
     box,
@@ -24,7 +25,6 @@ from tests.small_counts import (
     flow_probability,
     last_flows,
     least_p_value,
-    padded,
     routes_of,
 )
 
