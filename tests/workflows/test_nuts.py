@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -13,6 +14,9 @@ import jaxdta
 from jaxdta import InputError
 from jaxdta.sampling.diagnostics import summarise_draws
 from jaxdta.workflows.bayes import sample_posterior
+from jaxdta.workflows.densities import density_of
+from jaxdta.workflows.stack import Stack
+from scripts.study_joint import calibrate, judge
 from tests.small_counts import shared_road
 
 STUDY = shared_road()
@@ -105,3 +109,49 @@ def test_the_numpyro_model_has_the_fits_prior_or_the_users(sampled):
 def test_bad_options_are_refused(options, words):
     with pytest.raises(InputError, match=words):
         jaxdta.fit(**STUDY, **options)
+
+
+def test_the_joint_sampler_passes_a_small_calibration_by_simulation(sampled):
+    verdict = judge(calibrate(sampled[0], learning=False, replications=20))
+    assert (verdict["p"] > 1e-3).all() and (verdict["narrowed"] < 1).any()
+
+
+def test_the_day_to_day_density_holds_the_kalman_likelihood_and_the_rates_priors(learnt):
+    model, fitted = jaxdta.numpyro_model(learnt.fit), learnt.fit.calibrations[0].dynamics.fitted
+    at = jax.jit(lambda values: log_density(model, (), {}, values)[0])
+    moved = model.start | {"switch_rate_effect": model.start["switch_rate_effect"] + 0.2}
+    values = fitted.values | {"theta": learnt.fit.calibrations[0].theta}
+    point, objective = fitted.rates.point(values), fitted.rates.box().objective
+    step = 0.2 * (np.array(list(fitted.rates.coordinates)) == "switch_rate")
+    fall = objective(point + step)[0] - objective(point)[0]
+    assert fall > 1
+    assert_allclose(at(model.start) - at(moved), fall, 1e-3)
+
+
+def test_the_exact_process_gets_a_row_for_every_day_of_each_series(learnt):
+    (fit,) = learnt.fit.calibrations
+    values, days = fit.counts.values[:4], ["5", "2", "1", "3"]
+    counts = jaxdta.Counts(fit.counts.links, values, days, ["x", "x", "y", "x"])
+    stack = Stack([replace(fit.period, counts=counts)])
+    term = density_of(
+        [replace(fit, solution=replace(fit.solution, stack=stack))], by_sampling=True
+    ).term
+    assert term.first.tolist() == [True, False, False, False, True]
+    flows = np.asarray(term.sampler.starts)[[3, 0, 4, 1], :, 0]
+    assert (flows @ fit.routes.incidence[:, counts.links] == values).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"likelihood": "exact"}, "--likelihood exact --method nuts"),
+        (
+            {"likelihood": "exact", "method": "nuts", "demand_law": "fixed", "fix": {}},
+            "not Poisson",
+        ),
+        ({"likelihood": "exact", "method": "nuts", "fix": {"drift_sd": 0.1}}, "drift_sd belongs"),
+    ],
+)
+def test_what_the_exact_process_cannot_do_is_refused(options, words):
+    with pytest.raises(InputError, match=words):
+        jaxdta.fit(**STUDY | options, dynamics="learning")

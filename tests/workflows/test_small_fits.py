@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 import jaxdta
 from jaxdta import InputError
+from jaxdta.workflows import likelihoods
 from jaxdta.workflows.likelihoods import overdispersed
 from tests.small_counts import SHARED_ROAD, enumerated_log_likelihood, shared_road
 
@@ -83,3 +84,35 @@ def test_overdispersion_is_seen_and_seldom_imagined(dispersion, least, most):
         <= np.mean([overdispersed(1.0 * flows @ matrix) for flows in random.poisson(means)])
         <= most
     )
+
+
+@pytest.mark.parametrize(
+    ("values", "trips", "words"),
+    [
+        ([[0, 9], [9, 0], [0, 1], [1, 12]], 1, "vary more between days"),
+        ([[2, 3], [4, 1]], 0, "Links in conflict: 0 (count 4), 1 (count 1)"),
+        ([[1.5, 2]], 1, "not whole numbers"),
+        ([[30, 40]], 1, "above 10"),
+    ],
+)
+def test_auto_keeps_the_robust_model_for_counts_that_poisson_flows_do_not_explain(
+    monkeypatch, values, trips, words
+):
+    """The robust fit itself is tested elsewhere, so the run stops where it would begin."""
+    study, fit_periods = shared_road(values), likelihoods.calibrate_periods
+    study["demand"] = jaxdta.Demand(["a", "a", "b"], ["b", "c", "c"], [trips, 1, 1])
+
+    class Stop(Exception):
+        pass
+
+    def chosen(fits, likelihood, reason):
+        assert (fits, likelihood) == ("robust", "gaussian") and words in reason
+        raise Stop
+
+    def unless_robust(periods, specification, search):
+        return "robust" if specification.robust else fit_periods(periods, specification, search)
+
+    monkeypatch.setattr(likelihoods, "calibrate_periods", unless_robust)
+    monkeypatch.setattr(likelihoods, "Chosen", chosen)
+    with pytest.raises(Stop):
+        jaxdta.fit(**study)
