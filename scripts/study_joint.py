@@ -114,7 +114,7 @@ def calibrate(fit: jaxdta.Fit, learning: bool, replications: int) -> pd.DataFram
 
 
 def judge(table: pd.DataFrame) -> pd.DataFrame:
-    """Chi-square tests on five bins, the cover of 80% intervals, and posterior over prior spread."""
+    """Chi-square tests on five bins, the cover of 80% intervals, and how far spreads narrow."""
     return pd.DataFrame(
         {
             "name": name,

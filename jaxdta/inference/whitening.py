@@ -102,17 +102,17 @@ def free_effects(density: Density) -> int:
 
 def whiten(density: Density, *, sheared: bool = True) -> Whitening:
     """From the Woodbury factors of the fit's metric."""
-    metric, guesses = jax.device_get(density.posterior.metric), density.term.guesses()
+    variances, guesses = jax.device_get(
+        (density.posterior.metric.variances, density.term.guesses())
+    )
     centre = jax.device_get(density.mode) | {k: np.float64(g.centre) for k, g in guesses.items()}
-    sds = {k: np.sqrt(v) for k, v in metric.variances.items()} | {
-        k: g.sd for k, g in guesses.items()
-    }
+    sds = jax.tree.map(np.sqrt, variances) | {name: guess.sd for name, guess in guesses.items()}
     scale = np.concatenate(
         [np.broadcast_to(sds[k], centre[k].shape).ravel() for k in sorted(centre)]
     )
     free, of_mean = np.flatnonzero(scale), np.asarray(density.posterior.noise.of_mean)
     white = solve_triangular(np.linalg.cholesky(of_mean), np.eye(len(of_mean)), lower=True)
-    rows, at_mode = jax.device_get(_rows(density, white))
+    rows, to_loading, at_mode = jax.device_get(_rows(density, white))
     rows = rows[:, free] * scale[free]
     left, strength, across = np.linalg.svd(rows, full_matrices=False)
 
@@ -124,7 +124,7 @@ def whiten(density: Density, *, sheared: bool = True) -> Whitening:
         bounded["theta"] = Guess(centre["theta"], float(sd), 0.0, THETA_LIMIT)
     counted, shear = len(density.problem.counted), None
     if sheared:
-        of_loading = left[:counted].T @ (white @ metric.jacobian.to_loading)[:counted]
+        of_loading = left[:counted].T @ to_loading[:counted]
         of_sources = left[counted:].T @ left[counted:] * strength
         shear = Shear(*jax.device_put((of_loading, of_sources, at_mode)))
     parts = centre, free, scale[free], across, strength, jax.tree.map(np.float64, bounded)
@@ -132,12 +132,12 @@ def whiten(density: Density, *, sheared: bool = True) -> Whitening:
 
 
 @eqx.filter_jit
-def _rows(density: Density, white: Float[np.ndarray, "row row"]) -> tuple[Array, Array]:
-    """The whitened Jacobian over a flattened point, and the loading at the mode."""
-    own = dict.fromkeys(density.term.guesses(), 0.0)
+def _rows(density: Density, white: Float[np.ndarray, "row row"]) -> tuple[Array, Array, Array]:
+    """The whitened Jacobians by a flattened point and by the loading, and the mode's loading."""
+    jacobian, own = density.posterior.metric.jacobian, dict.fromkeys(density.term.guesses(), 0.0)
 
     def row(weight: Array) -> Array:
-        by_effect = density.posterior.metric.jacobian.backward(weight)
-        return ravel_pytree(by_effect | own)[0]
+        return ravel_pytree(jacobian.backward(weight) | own)[0]
 
-    return jax.lax.map(row, white), loading(density, density.mode)
+    by_loading = jax.lax.map(jacobian.to_loading.weighted_sum, white)
+    return jax.lax.map(row, white), by_loading, loading(density, density.mode)

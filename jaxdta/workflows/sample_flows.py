@@ -16,6 +16,7 @@ from jaxdta.errors import InputError
 from jaxdta.inference.priors import DISPERSION_CENTRE
 from jaxdta.io import check_destination, write_results
 from jaxdta.io.draws import encode_draws
+from jaxdta.io.sources import Source
 from jaxdta.model.count_error import CountError
 from jaxdta.model.demand_laws import demand_law_named
 from jaxdta.network.route_set import RouteSet, incidence_matrix
@@ -56,10 +57,10 @@ class SampledFlows(Shown):
 
 def sample_flows(
     *,
-    routes: Routes | File,
-    demand: Demand | File,
-    counts: Counts | Sequence[Counts] | File,
-    network: Network | File | None = None,
+    routes: Routes | Source,
+    demand: Demand | Source,
+    counts: Counts | Sequence[Counts] | Source,
+    network: Network | Source | None = None,
     out: File | None = None,
     chains: int = 8,
     draws: int = 1000,
