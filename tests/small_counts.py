@@ -94,7 +94,7 @@ def shared_road(values=None):
     if values is None:
         values = np.random.default_rng(0).poisson([1.0, 2.5, 0.6], (8, 3)) @ SHARED_ROAD.T
     ends = ["a", "a", "b"], ["b", "c", "c"]
-    held = {"scale": 1, "exponent": 1, "origin_sd": 0, "destination_sd": 0}
+    held = {"scale": 1, "exponent": 1, "asymmetry": 1, "origin_sd": 0, "destination_sd": 0}
     return {
         "network": network_of([("a", "b"), ("b", "c")], [1, 1]),
         "routes": Routes(["1", "2", "3"], *ends, [0, 1, 3, 4], [0, 0, 1, 1]),

@@ -233,7 +233,7 @@ def describe(target: Target, whites: Float[Array, "chain draw free"], latent: An
     return jax.tree.map(lambda *parts: np.reshape(parts, whites.shape[:2] + parts[0].shape), *draws)
 
 
-def diagnose(draws: Draw) -> tuple[np.ndarray, np.ndarray]:
+def diagnose(draws: Draw | dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The effective draws and R-hat of everything that is kept."""
     columns = [leaf.reshape(*leaf.shape[:2], -1) for leaf in jax.tree.leaves(draws)]
     summary = summarise_draws(np.concatenate(columns, axis=2))

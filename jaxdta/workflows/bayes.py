@@ -100,8 +100,8 @@ def sample_posterior(
             raise InputError("Every parameter is held, so there is nothing to draw. Free one.")
         target = Target(density, whiten(density, sheared=not by_sampling))
         drawn, steps = run_nuts(target, chains, schedule_for(target, draws), random, report)
-        checks.append(diagnose(drawn))
         runs.append(steps)
+        checks.append(diagnose(drawn))
         for fit in group:
             stack, place = fit.solution.stack, fit.place
             demand = np.split(np.asarray(drawn.demand), len(stack.periods), axis=2)[place]
@@ -112,6 +112,8 @@ def sample_posterior(
             parts = demand, flow, values, steps.diverging, steps.gradients
             periods.append(PeriodDraws(*jax.device_get(parts)))
 
+    # A parameter may mix worse in its own units than its effect does.
+    checks += [diagnose(period.parameters) for period in periods if period.parameters]
     worst, converged, warnings = verdict(*map(np.concatenate, zip(*checks, strict=True)))
     divergences = sum(int(steps.diverging.sum()) for steps in runs)
     if divergences:
