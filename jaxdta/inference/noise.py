@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.terms import Effects
-from jaxdta.likelihood.gaussian import gaussian_log_likelihood
+from jaxdta.likelihood.gaussian import gaussian_log_likelihood, pool_days
 from jaxdta.likelihood.linalg import normal_log_density
 from jaxdta.likelihood.sample import Scatter
 from jaxdta.likelihood.small import small_log_likelihood
@@ -43,28 +43,13 @@ class Noise(eqx.Module):
 
 
 class FlowNoise(Noise):
-    """The flows' covariance follows the effects. `daily` and `lasting` come on top of it.
-
-    With a `size` it is scaled to that trace. Averaged or rescaled counts, and commuters, vary less
-    than Poisson's law says, which must not be read as less demand.
-    """
-
-    daily: Float[Array, "counted counted"]
-    lasting: Float[Array, "counted counted"] | None
-    size: Float[Array, ""] | None = None
-
-    def of_flows(
-        self, problem: Problem, effects: Effects, probability: Float[Array, " route"]
-    ) -> Float[Array, "counted counted"]:
-        covariance = problem.flow_covariance(effects, probability)
-        return covariance if self.size is None else covariance * self.size / jnp.trace(covariance)
+    """The counts are the flows, whose covariance follows the effects."""
 
     def log_likelihood(
         self, problem: Problem, effects: Effects, state: Equilibrium
     ) -> Float[Array, ""]:
-        covariance = self.of_flows(problem, effects, state.probability) + self.daily
-        flow = state.flow[problem.counted]
-        return gaussian_log_likelihood(flow, covariance, problem.days, self.lasting)
+        covariance = problem.flow_covariance(effects, state.probability)
+        return gaussian_log_likelihood(state.flow[problem.counted], covariance, problem.days)
 
 
 class SmallNoise(Noise):
@@ -99,3 +84,27 @@ class HeldNoise(Noise):
         excess = problem.sample.covariance - problem.flow_covariance(effects, state.probability)
         weighted = self.scatter.precision @ jnp.where(problem.sample.known, excess, 0)
         return of_means + self.scatter.days / 4 * jnp.vdot(weighted, weighted.T)
+
+
+class RobustNoise(HeldNoise):
+    """The means' covariance is held. That of the days about them follows the effects, with `daily`.
+
+    The days' scatter has this `weight` in the objective. With a `size`, the flows' covariance is
+    scaled to that trace: averaged counts and commuters vary less than Poisson's law says, which
+    must not be read as less demand.
+    """
+
+    daily: Float[Array, "counted counted"]
+    weight: Float[Array, ""]
+    size: Float[Array, ""] | None
+
+    def of_flows(
+        self, problem: Problem, effects: Effects, probability: Float[Array, " route"]
+    ) -> Float[Array, "counted counted"]:
+        covariance = problem.flow_covariance(effects, probability)
+        return covariance if self.size is None else covariance * self.size / jnp.trace(covariance)
+
+    def misfit(self, problem: Problem, effects: Effects, state: Equilibrium) -> Float[Array, ""]:
+        covariance = self.of_flows(problem, effects, state.probability) + self.daily
+        gain = pool_days(covariance, problem.days).remainder - self.remainder
+        return -self.log_likelihood(problem, effects, state) - self.weight * gain

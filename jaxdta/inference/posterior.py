@@ -8,20 +8,17 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
 from jaxdta.inference.linearised import Linearised
-from jaxdta.inference.noise import FlowNoise, HeldNoise, Noise, Scatter, SmallNoise
+from jaxdta.inference.noise import Noise
+from jaxdta.inference.noise_choice import held_noise
 from jaxdta.inference.optimiser import Descent, minimise
 from jaxdta.inference.pairs import CELLS
-from jaxdta.inference.priors import LASTING_SPREADS, THETA_LIMIT, Assumptions, Scalars
+from jaxdta.inference.priors import THETA_LIMIT, Assumptions
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.sensitivity import Sensitivity, total_covariance
 from jaxdta.inference.spreads import Spreads
 from jaxdta.inference.terms import Effects, inner
-from jaxdta.likelihood.gaussian import pool_days
-from jaxdta.likelihood.linalg import cholesky, invert
+from jaxdta.likelihood.linalg import cholesky
 from jaxdta.model.equilibrium import Equilibrium
-
-# At this relative size, lasting errors count double.
-_GROSS_ERROR = 0.2
 
 
 class Metric(eqx.Module):
@@ -85,15 +82,6 @@ def leverage(problem: Problem, effects: Effects, state: Equilibrium, precision: 
     return jax.grad(trace)(effects)
 
 
-def _caution(variances: Scalars) -> Array | float:
-    """The factor on the variance of the counts' lasting errors when the effects are fitted.
-
-    Small errors are each detector's own. Gross ones, such as a station on the wrong links, are
-    shared by neighbours, and then look just like demand.
-    """
-    return 1 + (sum(variances.get(name, 0.0) for name in LASTING_SPREADS) / _GROSS_ERROR**2) ** 2
-
-
 @eqx.filter_jit
 def posterior(
     problem: Problem,
@@ -106,13 +94,8 @@ def posterior(
 ) -> Posterior:
     """Fix the spreads, and build the metric at `effects`."""
     variances = assumptions.variances(spreads.log)
-    daily = linear.noise(variances)
     errors = linear.errors(variances, spreads.trust)
-    pooled = pool_days(linear.of_flow + daily, problem.days)
-    counted = slice(len(daily))
-    allowed = errors.at[counted, counted].multiply(_caution(variances))
-    of_mean = linear.all_rows(pooled).covariance + allowed
-
+    noise = held_noise(problem, assumptions, linear, variances, errors)
     prior = damped = assumptions.effect_variances(variances)
     # The mean of a lognormal variance, short of its far tail, which the counts rule out.
     raised = {
@@ -121,41 +104,19 @@ def posterior(
     }
     expected = assumptions.effect_variances(assumptions.variances(raised))
     covariance = total_covariance(linear.by_effect, prior)
-    scatter = None
-    if assumptions.uses_covariance:
-        number = problem.days.number
-        precision, _ = invert(pooled.covariance * jnp.sqrt(jnp.outer(number, number)))
-        # A day is spent on the mean wherever that is not tied to the covariance.
-        spent = assumptions.robust or problem.sample is not None
-        scatter = Scatter(precision, jnp.maximum(problem.days.overlap - spent, 0))
-        days = number.mean()
-        if problem.scatter is not None:
-            scatter, days = problem.scatter, problem.scatter.days
+    if (scatter := noise.scatter) is not None:
         # The diagonal of the covariance's Fisher information acts like a tighter prior.
-        traces = leverage(
-            problem, effects, state, scatter.precision * variances.get("flow_noise", 1)
-        )
-        traces["dispersion"] /= len(number) ** 0.5
+        precision = scatter.precision * variances.get("flow_noise", 1)
+        traces = leverage(problem, effects, state, precision)
+        traces["dispersion"] /= len(precision) ** 0.5
         damped = prior | {
-            kind: prior[kind] / (1 + prior[kind] * days / 2 * traces[kind] ** 2)
+            kind: prior[kind] / (1 + prior[kind] * scatter.days / 2 * traces[kind] ** 2)
             for kind in prior.keys() & {*CELLS, "dispersion"}
         }
         covariance = total_covariance(linear.by_effect, prior | dict.fromkeys(CELLS, jnp.zeros(())))
         covariance += jacobian.covariance({kind: damped[kind] for kind in CELLS if kind in damped})
-    if problem.small is not None:
-        noise = SmallNoise(pooled.mean, of_mean, scatter)
-    elif scatter is not None and problem.sample is None:
-        lasting = allowed[counted, counted] if assumptions.robust else None
-        size = None
-        if "flow_noise" in linear.daily:
-            size = variances["flow_noise"] * jnp.trace(linear.daily["flow_noise"])
-            daily = linear.of_flow + linear.noise(variances | {"flow_noise": jnp.zeros(())})
-        noise = FlowNoise(pooled.mean, of_mean, scatter, daily, lasting, size)
-    else:
-        factor = cholesky(of_mean[counted, counted])
-        noise = HeldNoise(pooled.mean, of_mean, scatter, factor, pooled.remainder)
-    factors = [cholesky(of_mean[rows, rows]) for rows in problem.source_rows()]
-    metric = Metric(jacobian, damped, cholesky(covariance + of_mean))
+    factors = [cholesky(noise.of_mean[rows, rows]) for rows in problem.source_rows()]
+    metric = Metric(jacobian, damped, cholesky(covariance + noise.of_mean))
     return Posterior(assumptions, prior, expected, noise, factors, metric, jnp.diag(errors))
 
 
