@@ -29,6 +29,7 @@ class Point(NamedTuple):
     demand: Float[Array, " pair"]
     daily_variance: Float[Array, " pair"]
     flow: Float[Array, " link"]
+    time: Float[Array, " link"]
     cost: Float[Array, " link"]
     cost_error: Float[Array, " link"]
     log_likelihood: Float[Array, ""]
@@ -91,6 +92,7 @@ def _at_mode(
         demand=demand,
         daily_variance=daily,
         flow=state.flow,
+        time=problem.behaviour.travel_time(effects)(state.flow),
         cost=problem.behaviour.stated_cost(effects)(state.flow),
         cost_error=problem.behaviour.cost_error(effects),
         log_likelihood=posterior.noise.log_likelihood(problem, effects, state),

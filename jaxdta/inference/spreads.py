@@ -15,6 +15,8 @@ from jaxdta.model.sparse import sum_by
 
 # Lasting errors are Student's t with this many degrees of freedom.
 TAIL_DEGREES = 4.0
+# The trust of a row whose lasting error is about five times its scale.
+SUSPECT = 0.17
 _TOLERANCE = 0.005
 # A linearisation holds only nearby, so one round may raise a log spread this much at most.
 _MOST_RISE = 0.7

@@ -74,9 +74,11 @@ def _read(path: Source, network: Network, quantity: str, covariates: Sequence[st
     else:
         rows, links, values = _wide(table, network, quantity, covariates)
     with table.located(table.lines[rows]):
+        if quantity != "count":
+            refuse(values < 0, f"{quantity} is negative. Leave a missing one empty.")
         seen = ~np.isnan(as_counts(values, values.shape))
     if not seen.any():
-        raise InputError(f"{table.path} has no counts: every count is empty. Give at least one.")
+        raise InputError(f"{table.path} has no {quantity}s: every one is empty. Give at least one.")
     warn_if_coded(table.path, values, "Leave a missing count empty")
     period, periods = table.groups("period")
     run, series = table.groups("series")

@@ -4,16 +4,18 @@ Tables that may have a `period` column give a value for each label, or for None 
 """
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 from scipy import sparse
 
-from jaxdta.errors import InputError
+from jaxdta.errors import InputError, name_some
 from jaxdta.io.counts import link_positions
 from jaxdta.io.dates import parse_days
 from jaxdta.io.layout import MOST_CELLS
+from jaxdta.io.missing import warn_if_coded
 from jaxdta.io.sources import Source, read_table
 from jaxdta.io.table import Table
 from jaxdta.network.checks import as_counts, combined_codes, refuse, refuse_repeated_codes
@@ -23,8 +25,15 @@ from jaxdta.network.values import Demand, Network, Routes
 _WHEN = ("date", "day", "period", "series")
 _ENDS = ("production", "attraction")
 
-# A period's label, a row of the table for each of its items, and their values by day.
-_Grid = tuple[str | None, Int[np.ndarray, " item"], Float[np.ndarray, "day item"]]
+# A period's label, a row of the table for each of its items, their values by day, and the days.
+_Grid = tuple[str | None, Int[np.ndarray, " item"], Float[np.ndarray, "day item"], np.ndarray]
+
+
+class Reports(NamedTuple):
+    """The trips reported for each pair of a matrix, and which pairs the survey lists."""
+
+    trips: Float[np.ndarray, " pair"]
+    listed: Bool[np.ndarray, " pair"]
 
 
 def read_turns(source: Source, network: Network) -> dict[str | None, Turns]:
@@ -41,8 +50,8 @@ def read_turns(source: Source, network: Network) -> dict[str | None, Turns]:
             )
     names = table["from_link"] + " -> " + table["to_link"]
     return {
-        period: Turns(names[rows], values, before[rows], after[rows])
-        for period, rows, values in _grids(table, names, "count", "the turn")
+        period: Turns(names[rows], values, days, before[rows], after[rows])
+        for period, rows, values, days in _grids(table, names, "count", "the turn")
     }
 
 
@@ -63,27 +72,28 @@ def read_screenlines(source: Source, network: Network) -> dict[str | None, Scree
             names,
         )
     return {
-        period: Screenlines(names[rows], values, matrix[rows])
-        for period, rows, values in _grids(table, names, "count", "screenline")
+        period: Screenlines(names[rows], values, days, matrix[rows])
+        for period, rows, values, days in _grids(table, names, "count", "screenline")
     }
 
 
 def read_zone_totals(source: Source, demand: Demand) -> dict[str | None, ZoneTotals]:
-    table = read_table(source, ("zone", *_WHEN), _ENDS, {"zone_id": "zone"})
-    ends = [name for name in _ENDS if name in table]
-    table.require("zone", *ends or _ENDS)
+    table = _zone_table(source)
+    ends = [name for name in _ENDS if name in table and (table[name] != "").any()]
+    table.require(*ends or _ENDS)
     zone, parts = table.filled("zone"), {}
     _check_zones(table, demand, "zone")
-    for end in ends:
-        for period, rows, values in _grids(
-            table, zone, end, "zone", needed=end == ends[-1] and not parts
-        ):
-            parts.setdefault(period, {})[end] = pd.DataFrame(values, columns=zone[rows])
+    for end in ends or _ENDS:
+        for period, rows, values, days in _grids(table, zone, end, "zone", len(ends) < 2):
+            # Days of different series may share a label.
+            index = [days, pd.Series(days).groupby(days).cumcount()]
+            parts.setdefault(period, {})[end] = pd.DataFrame(values, index, zone[rows])
     found = {}
     for period, by_end in parts.items():
         both = pd.concat(by_end, axis=1)
         end, zones = (both.columns.get_level_values(at).to_numpy(object) for at in range(2))
-        found[period] = ZoneTotals(end + " of " + zones, both.to_numpy(), zones, end == _ENDS[1])
+        days, names = both.index.get_level_values(0).to_numpy(str), end + " of " + zones
+        found[period] = ZoneTotals(names, both.to_numpy(), days, zones, end == _ENDS[1])
     return found
 
 
@@ -92,36 +102,49 @@ def read_route_sample(
 ) -> dict[str | None, Float[np.ndarray, " route"]]:
     """The vehicles traced on each route, over all days."""
     table = _table(source, ("route_id",))
-    ids = table.filled("route_id")
+    ids, _ = table.filled("route_id"), table.filled("count")
     route = pd.Index(routes.route_ids).get_indexer(pd.Index(ids))
     with table.located():
         refuse(route < 0, "route {} is not among --routes. Correct the id, or add the route.", ids)
     return {
         period: np.bincount(route[rows], np.nansum(values, axis=0), len(routes.route_ids))
-        for period, rows, values in _grids(table, ids, "count", "route")
+        for period, rows, values, _ in _grids(table, ids, "count", "route")
     }
 
 
-def read_survey(source: Source, demand: Demand) -> tuple[Float[np.ndarray, " pair"], np.ndarray]:
-    """The trips reported for each pair of `demand`, and which pairs the table lists.
-
-    Days and periods are added up. An empty cell gives NaN.
-    """
+def read_survey(source: Source, demand: Demand) -> dict[str | None, Reports]:
+    """Days are added up. A pair with an empty count, on any day, gets NaN."""
     table = _table(source, ("origin", "destination"))
     _check_zones(table, demand, "origin", "destination")
     ends = table.filled("origin"), table.filled("destination")
     known = pd.MultiIndex.from_arrays([demand.origin, demand.destination])
-    pair = known.get_indexer(pd.MultiIndex.from_arrays(ends))
-    count = _values(table, "count", needed=True)
-    _refuse_repeats(
-        table, combined_codes(*ends), lambda at: f"the pair {ends[0][at]} to {ends[1][at]}"
-    )
+    pair, count = known.get_indexer(pd.MultiIndex.from_arrays(ends)), _values(table, "count")
+    _days(table, combined_codes(*ends), lambda at: f"the pair {ends[0][at]} to {ends[1][at]}")
     if unknown := np.nansum(count[pair < 0]):
-        table.warn(
-            f"{unknown:,.6g} reported trips are not used, since the prior lacks their pairs."
-        )
-    reported = pd.Series(count).groupby(pair).sum(min_count=1).reindex(range(len(known)))
-    return reported.to_numpy(), np.isin(np.arange(len(known)), pair)
+        table.warn(f"{unknown:,.6g} reported trips are not used: the prior lacks their pairs.")
+    found, (period, labels) = {}, table.groups("period")
+    for at, label in enumerate([None] if labels is None else labels):
+        rows = (period == at) & (pair >= 0)
+        listed = np.isin(np.arange(len(known)), pair[rows])
+        trips = np.bincount(pair[rows], count[rows], len(known))
+        found[label] = Reports(np.where(listed, trips, np.nan), listed)
+    return found
+
+
+def zones_named_in(zone_totals: Source | None, survey: Source | None) -> list[str]:
+    named = [] if zone_totals is None else [*_zone_table(zone_totals).filled("zone")]
+    if survey is not None:
+        table = _table(survey, ("origin", "destination"))
+        named += [*table.filled("origin"), *table.filled("destination")]
+    return list(dict.fromkeys(named))
+
+
+def _zone_table(source: Source) -> Table:
+    aliases = {"zone_id": "zone"} | {f"{end}s": end for end in _ENDS}
+    table = read_table(source, ("zone", *_WHEN), _ENDS, aliases)
+    table.require("zone")
+    table.warn_misspelt(_ENDS, {})
+    return table
 
 
 def _table(source: Source, labels: tuple[str, ...], aliases: dict[str, str] | None = None) -> Table:
@@ -138,39 +161,45 @@ def _check_zones(table: Table, demand: Demand, *columns: str) -> None:
             refuse(unknown, "zone {} is not in the prior. Correct the id.", table[column])
 
 
-def _values(table: Table, column: str, needed: bool) -> Float[np.ndarray, " row"]:
+def _values(table: Table, column: str) -> Float[np.ndarray, " row"]:
     with table.located():
         values = as_counts(table.numbers(column), table.lines.shape)
-    if needed and np.isnan(values).all():
+    if np.isnan(values).all():
         raise InputError(f"{table.path} has no values: every {column} is empty. Give at least one.")
+    warn_if_coded(table.path, values, "Leave a missing value empty")
     return values
 
 
-def _refuse_repeats(
+def _days(
     table: Table, item: Int[np.ndarray, " row"], name: Callable[[int], str]
-) -> Int[np.ndarray, " row"]:
-    """Refuse an item given twice for one day and period. Give each row's day."""
-    day = table.groups("series")[0]
+) -> tuple[Int[np.ndarray, " row"], Shaped[np.ndarray, " row"]]:
+    """Each row's day of its series, and that day's label. Refuse an item given twice for one."""
+    day, label = table.groups("series")[0], np.full(len(item), "")
     with table.located():
         if dated := [column for column in _WHEN[:2] if column in table]:
-            day = combined_codes(day, parse_days(table.filled(dated[0]), dated[0])[0])
+            place, labels = parse_days(table.filled(dated[0]), dated[0])
+            day, label = combined_codes(day, place), labels[place]
         remedy = "Add up or remove the repeats, or tell them apart by a column date or period."
         refuse_repeated_codes(combined_codes(table.groups("period")[0], day, item), name, remedy)
-    return day
+    return day, label
 
 
 def _grids(
-    table: Table, names: Shaped[np.ndarray, " row"], column: str, noun: str, needed: bool = True
+    table: Table, names: Shaped[np.ndarray, " row"], column: str, noun: str, whole: bool = True
 ) -> Iterator[_Grid]:
-    values, item = _values(table, column, needed), pd.factorize(names)[0]
-    day = _refuse_repeats(table, item, lambda at: f"{noun} {names[at]}")
+    """If the column should be `whole`, the items that it leaves out are named."""
+    values, item = _values(table, column), pd.factorize(names)[0]
+    day, day_label = _days(table, item, lambda at: f"{noun} {names[at]}")
+    if whole and (blank := ~np.isin(item, item[~np.isnan(values)])).any():
+        table.warn(f"these have no {column}: {name_some(pd.unique(names[blank]))}.")
     period, labels = table.groups("period")
     for at in np.unique(period[~np.isnan(values)]):
         rows = np.flatnonzero((period == at) & ~np.isnan(values))
         _, first, place = np.unique(item[rows], return_index=True, return_inverse=True)
-        days, on_day = np.unique(day[rows], return_inverse=True)
-        if len(days) * len(first) > MOST_CELLS:
+        _, opening, on_day = np.unique(day[rows], return_index=True, return_inverse=True)
+        if len(opening) * len(first) > MOST_CELLS:
             raise InputError(f"{table.path} has over {MOST_CELLS:,} days times items. Use a part.")
-        grid = np.full((len(days), len(first)), np.nan)
+        grid = np.full((len(opening), len(first)), np.nan)
         grid[on_day, place] = values[rows]
-        yield None if labels is None else str(labels[at]), rows[first], grid
+        period_label = None if labels is None else str(labels[at])
+        yield period_label, rows[first], grid, day_label[rows[opening]]

@@ -1,8 +1,8 @@
 """Counts of things other than links: turns, screenlines and the trips of zones."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,20 @@ from scipy import sparse
 from jaxdta.network.route_set import RouteSet, entry_rows, n_columns
 from jaxdta.network.values import Demand
 
+_BY_DAY = ("values", "days")
+
 
 @dataclass(frozen=True, eq=False)
 class Tally(ABC):
-    """Named items of one `kind`, with a row of `values` a day and NaN for a missing one."""
+    """Named items of one `kind`, with a row of `values` a day and NaN for a missing one.
+
+    Every other field has a row an item.
+    """
 
     kind: ClassVar[str]
     names: Shaped[np.ndarray, " item"]
     values: Float[np.ndarray, "day item"]
+    days: Shaped[np.ndarray, " day"]
 
     @abstractmethod
     def crossings(self, routes: RouteSet, pairs: Demand) -> sparse.csr_array:
@@ -29,6 +35,16 @@ class Tally(ABC):
         """What these pairs, which use no link, add to each item."""
         return np.zeros(len(self.names))
 
+    def touches(self, links: Int[np.ndarray, " link"]) -> Bool[np.ndarray, " item"]:
+        """Mark the items that are counted on any of these links."""
+        return np.zeros(len(self.names), bool)
+
+    def without(self, links: Int[np.ndarray, " link"], days: Shaped[np.ndarray, " day"]) -> Self:
+        on_day = ~np.isin(self.days, days)
+        items = np.flatnonzero(~self.touches(links) & np.isfinite(self.values[on_day]).any(axis=0))
+        own = {name: part[items] for name, part in vars(self).items() if name not in _BY_DAY}
+        return replace(self, values=self.values[on_day][:, items], days=self.days[on_day], **own)
+
 
 @dataclass(frozen=True, eq=False)
 class Turns(Tally):
@@ -37,6 +53,9 @@ class Turns(Tally):
     kind = "turn"
     before: Int[np.ndarray, " item"]
     after: Int[np.ndarray, " item"]
+
+    def touches(self, links: Int[np.ndarray, " link"]) -> Bool[np.ndarray, " item"]:
+        return np.isin(self.before, links) | np.isin(self.after, links)
 
     def crossings(self, routes: RouteSet, pairs: Demand) -> sparse.csr_array:
         route, link = entry_rows(routes.incidence), routes.incidence.indices.astype(np.int64)
@@ -54,6 +73,9 @@ class Screenlines(Tally):
 
     kind = "screenline"
     members: sparse.csr_array
+
+    def touches(self, links: Int[np.ndarray, " link"]) -> Bool[np.ndarray, " item"]:
+        return self.members[:, links].sum(axis=1) > 0
 
     def crossings(self, routes: RouteSet, pairs: Demand) -> sparse.csr_array:
         return sparse.csr_array(routes.incidence @ self.members.T)

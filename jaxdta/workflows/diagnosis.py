@@ -6,14 +6,14 @@ import numpy as np
 
 from jaxdta.errors import name_some
 from jaxdta.inference.priors import THETA_LIMIT
+from jaxdta.inference.spreads import SUSPECT
 from jaxdta.network.screening import Screening
 from jaxdta.network.values import Counts
 from jaxdta.workflows.calibration import Calibration
 from jaxdta.workflows.doubts import imbalance, other_hours, unrouted_counts
+from jaxdta.workflows.evidence_table import diagnose_evidence
 from jaxdta.workflows.fit_tables import scalar_row
 
-# The trust of a link whose lasting error is about five times its scale.
-_SUSPECT = 0.17
 _SMALL_COUNT = 5
 # A parameter is not identified if the data remove less than this share of its prior variance.
 _UNIDENTIFIED = 0.1
@@ -40,7 +40,7 @@ def diagnose(fit: Calibration) -> Iterator[str]:
     trust = fit.on_links(
         counted, np.broadcast_to(progress.spreads.trust, solution.problem.n_rows)[: len(counted)]
     )
-    if (odd := (trust[counts.links] < _SUSPECT) & ~unused).any():
+    if (odd := (trust[counts.links] < SUSPECT) & ~unused).any():
         yield (
             "The counts on these links disagree with the rest, and were given less weight: "
             f"{name_some(ids[odd])}. Check their detectors and their routes."
@@ -56,7 +56,7 @@ def diagnose(fit: Calibration) -> Iterator[str]:
             f"Without a prior the counts do not bound the demand of {unbounded:,} pairs, so their "
             "intervals are infinite. --method map uses the prior."
         )
-    yield from _diagnose_tallies(fit)
+    yield from diagnose_evidence(fit)
     yield from _diagnose_parameters(fit)
     if fit.dynamics is not None:
         yield from fit.dynamics.warnings(solution.specification.method == "nuts")
@@ -78,19 +78,9 @@ def _diagnose_screening(counts: Counts, screening: Screening) -> Iterator[str]:
         )
 
 
-def _diagnose_tallies(fit: Calibration) -> Iterator[str]:
-    study = fit.period.study
-    for tally in fit.period.tallies:
-        unused = tally.crossings(fit.routes, study.travelling).sum(axis=0) == 0
-        if (
-            stray := unused & (np.nanmax(tally.values, axis=0) > tally.unrouted(study.unrouted))
-        ).any():
-            yield f"No route adds to these {tally.kind} counts: {name_some(tally.names[stray])}."
-
-
 def _diagnose_parameters(fit: Calibration) -> Iterator[str]:
     specification, theta = fit.solution.specification, float(fit.solution.progress.effects["theta"])
-    free = [name for name in specification.scalars() if name not in specification.fixed]
+    free = [name for name in specification.scalars() if name not in specification.held()]
     if "theta" in free and theta == 0:
         yield "theta is on its boundary, 0: cost does not affect choice. Its interval is a profile."
         free.remove("theta")

@@ -4,13 +4,13 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxdta.errors import InputError, name_some
-from jaxdta.network.values import Counts
+from jaxdta.network.values import Counts, Demand
 from jaxdta.workflows.study import GivenRoutes, Study, warn
 
 # Times this far from the free-flow times, on the quickest links, are in other units.
 _OTHER_UNITS = 8.0
 _QUICKEST = 0.1
-# Pairs that a survey leaves out were not asked about, if they should report this many each.
+# Pairs or zones that a survey leaves out were not asked, if they should report this many each.
 _TELLING_ABSENCE = 3.0
 
 
@@ -71,11 +71,27 @@ def usable_survey(
     reported, absent, prior = reported[study.pairs], ~listed[study.pairs], study.trips
     if not np.nansum(reported):
         raise InputError("The survey reports no trips between zones. Give some, or leave it out.")
-    expected = prior[absent] * np.nansum(reported) / prior[~np.isnan(reported)].sum()
-    if absent.any() and expected.mean() > _TELLING_ABSENCE:
+    asked = _in_surveyed_zones(study.travelling, reported, absent)
+    expected = prior[absent & asked] * np.nansum(reported) / prior[~np.isnan(reported)].sum()
+    if len(expected) and expected.mean() > _TELLING_ABSENCE:
+        asked = ~absent
+    if (left_out := absent & ~asked).any():
         warn(
-            f"The survey lacks {absent.sum():,} pairs that should report {expected.sum():,.0f} "
-            "trips, so they are taken as not surveyed. List them with 0 if they reported none."
+            f"The survey lacks {left_out.sum():,} pairs that should have reported trips, so they "
+            "are taken as not surveyed. List them with 0 if they reported none."
         )
-        return reported
-    return np.where(absent, 0.0, reported)
+    return np.where(absent & asked, 0.0, reported)
+
+
+def _in_surveyed_zones(
+    pairs: Demand, reported: Float[np.ndarray, " pair"], absent: Bool[np.ndarray, " pair"]
+) -> Bool[np.ndarray, " pair"]:
+    """Leave out the zones with no row at all, if on average they should have had several."""
+    ends = [np.isin(zone, zone[~absent]) for zone in (pairs.origin, pairs.destination)]
+    rate = np.nansum(reported) / pairs.trips[ends[0] & ends[1]].sum()
+    asked = np.ones(len(absent), bool)
+    for zone, listed in zip((pairs.origin, pairs.destination), ends, strict=True):
+        expected = rate * pairs.trips[~listed & asked].sum()
+        if expected > _TELLING_ABSENCE * len(set(zone[~listed])):
+            asked &= listed
+    return asked

@@ -21,6 +21,7 @@ from jaxdta.workflows.calibrate import Search
 from jaxdta.workflows.calibration import Calibration, Solution
 from jaxdta.workflows.diagnosis import diagnose
 from jaxdta.workflows.dynamics_options import Dynamics, plan_learning
+from jaxdta.workflows.evidence_table import evidence_table, has_evidence
 from jaxdta.workflows.exports import plan_fit_exports
 from jaxdta.workflows.file_options import Export
 from jaxdta.workflows.fit_tables import link_table, od_table, outlier_table, parameter_table
@@ -36,7 +37,7 @@ from jaxdta.workflows.options import (
     check_choice,
     check_seed,
 )
-from jaxdta.workflows.profiles import check_profile, profile_table
+from jaxdta.workflows.profiles import check_profile, profile_tables
 from jaxdta.workflows.reporting import encode_page
 from jaxdta.workflows.sampler_options import plan_run
 from jaxdta.workflows.specification import specify
@@ -58,6 +59,7 @@ class Fit(Shown):
     outliers: pd.DataFrame
     summary: dict[str, Any]
     profile: pd.DataFrame | None = None
+    evidence: pd.DataFrame | None = None
     stored: StoredFit | None = field(default=None, repr=False)
     draws: bytes | None = field(default=None, repr=False)
     calibrations: Sequence[Calibration] = field(default=(), repr=False)
@@ -117,6 +119,8 @@ def fit(
     check_seed(seed)
     if out is not None:
         extra = ["profile.csv"] * bool(profile) + ["posterior.nc"] * (method == "nuts")
+        tallied = any(given is not None for given in (times, turns, screenlines, zone_totals))
+        extra += ["evidence.csv"] * tallied
         check_destination(Path(out), "fit", _FILES + extra, inputs.files())
     with running() as notes:
         periods = load_periods(inputs)
@@ -141,11 +145,10 @@ def fit(
         }
         if sampled := run and run.sample(chosen, progress):
             tables = sampled.tables(tables, hours)
+        if any(map(has_evidence, fits)):
+            tables["evidence"] = _stack(list(filter(has_evidence, fits)), evidence_table)
         if profile:
-            tables["profile"] = _stack(
-                [one for one in fits if one.place == 0],
-                lambda one: profile_table(one.solution, profile, search),
-            )
+            tables["profile"] = profile_tables(fits, profile, search)
 
     figures = _figures(fits, tables["od"], tables["links"])
     figures |= chosen.figures() | {"method": method}

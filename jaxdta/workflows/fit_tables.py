@@ -10,7 +10,7 @@ from jaxdta.inference.pair_noise import PAIR_SPREAD
 from jaxdta.inference.priors import DEMAND_SPREADS, SCALARS
 from jaxdta.inference.profile import Z
 from jaxdta.report.scores import geh
-from jaxdta.workflows.calibration import Calibration
+from jaxdta.workflows.calibration import Calibration, Solution
 
 
 def od_table(fit: Calibration) -> pd.DataFrame:
@@ -85,7 +85,7 @@ def parameter_table(fit: Calibration) -> pd.DataFrame:
     if fit.dynamics is not None:
         rows |= fit.dynamics.rows
     if fit.period.survey is not None:
-        rows["coverage"] = _coverage(fit, fit.period.survey)
+        rows["coverage"] = _coverage(fit.solution)
     for name in solution.unknowns.assumptions.learned:
         rows[name] = _lognormal(math.exp(spreads.log[name]), float(spreads.log_sd[name]) ** 2)
     if (noise := solution.progress.pair_noise) is not None:
@@ -109,19 +109,21 @@ def scalar_row(fit: Calibration, name: str) -> dict[str, float]:
         else (effect - Z * sd, effect + Z * sd)
     )
     lower, upper = unit.value(np.fromiter(ends, float))
+    prior_sd = SCALARS[name.partition(":")[0]].sd * fit.solution.spreads().get(f"{name}_sd", 1.0)
     return {
         "estimate": float(unit.value(effect)),
         "sd": unit.slope(effect) * sd,
         "lower": lower,
         "upper": upper,
-        "learned": max(1 - variance / SCALARS[name.partition(":")[0]].sd ** 2, 0.0),
+        "learned": max(1 - variance / prior_sd**2, 0.0) if prior_sd else 0.0,
     }
 
 
-def _coverage(fit: Calibration, survey: Float[np.ndarray, " pair"]) -> dict:
-    """The share of all the pooled periods' trips that the survey reports."""
-    solution, seen = fit.solution, ~np.isnan(survey)
-    demand = solution.stack.by_period(solution.estimate.mode.demand).sum(axis=0)[seen]
+def _coverage(solution: Solution) -> dict:
+    """The share of the surveyed periods' trips that the survey reports."""
+    places, survey = solution.stack.survey()
+    seen = ~np.isnan(survey)
+    demand = solution.stack.by_period(solution.estimate.mode.demand)[places].sum(axis=0)[seen]
     reported, error_sd = survey[seen].sum(), solution.spreads()["survey_sd"]
     of_reports = 1 / reported + error_sd**2 * (demand @ demand) / demand.sum() ** 2
     of_demand = solution.estimate.variances.parameters["trips"]

@@ -1,6 +1,8 @@
 """A prior for those who have no matrix: trips between all zones, fewer the dearer they are."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,12 +20,14 @@ _MOST_NODES = 100
 _DECAY = 1.5
 
 
-def all_pairs(network: Network, routes: Routes | None, close_zones: bool) -> Demand:
-    """One trip for each pair that has a route."""
+def all_pairs(
+    network: Network, routes: Routes | None, close_zones: bool, named: Sequence[str]
+) -> Demand:
+    """One trip for each pair that has a route. `named` are the zones that other files name."""
     if routes is not None:
         origin, destination = np.unique([routes.origin, routes.destination], axis=1)
         return Demand(origin, destination, np.ones(len(origin)))
-    zones = _zones(network)
+    zones = _zones(network, named)
     origin, destination = np.repeat(zones, len(zones)), np.tile(zones, len(zones))
     origin, destination = origin[origin != destination], destination[origin != destination]
     graph = road_graph(network, origin, destination, zones if close_zones else ())
@@ -34,8 +38,8 @@ def all_pairs(network: Network, routes: Routes | None, close_zones: bool) -> Dem
     return Demand(origin, destination, trips)
 
 
-def with_gravity(study: Study, counts: Counts) -> tuple[Study, float]:
-    """Trips in proportion to exp(-decay × free-flow cost), at the counts' level, and that decay."""
+def with_gravity(study: Study, periods: Sequence[Counts]) -> tuple[list[Study], float]:
+    """Trips in proportion to exp(-decay × free-flow cost), at each period's level, and decay."""
     link_cost = cost_on_host(study.cost, np.zeros(len(study.network.link_ids)))
     routing = study.routing
     routes = (
@@ -44,8 +48,8 @@ def with_gravity(study: Study, counts: Counts) -> tuple[Study, float]:
     cost = routes.least(routes.incidence @ link_cost)
     decay = _DECAY / (float(cost.mean()) or 1.0)
     shaped = _with_trips(study, np.exp(-decay * cost))
-    scale = first_routes(shaped, lambda flow: counted_scale(flow, counts)).scale
-    return _with_trips(study, scale * shaped.trips), decay
+    scales = (first_routes(shaped, partial(counted_scale, counts=one)).scale for one in periods)
+    return [_with_trips(study, scale * shaped.trips) for scale in scales], decay
 
 
 def _with_trips(study: Study, trips: np.ndarray) -> Study:
@@ -53,14 +57,14 @@ def _with_trips(study: Study, trips: np.ndarray) -> Study:
     return replace(study, demand=replace(study.demand, trips=whole))
 
 
-def _zones(network: Network) -> np.ndarray:
-    zones = [*network.zone_nodes] or [*network.zones] or sorted(network.closed_nodes)
+def _zones(network: Network, named: Sequence[str]) -> np.ndarray:
+    zones = [*network.zone_nodes] or [*network.zones] or sorted(network.closed_nodes) or [*named]
     if not zones and network.from_node is not None and network.to_node is not None:
         zones = np.union1d(network.from_node, network.to_node).tolist()
         if len(zones) > _MOST_NODES:
             raise InputError(
                 "Without --demand the zones must be known, and this network names none. Give "
-                "--routes, or a TNTP or GMNS network with zones."
+                "--zone-totals, --routes, or a TNTP or GMNS network with zones."
             )
         warn(f"The network names no zones, so each of its {len(zones)} nodes is taken for one.")
     if len(zones) > MAX_ZONES:

@@ -16,6 +16,7 @@ from jaxdta.io.evidence import (
     read_survey,
     read_turns,
     read_zone_totals,
+    zones_named_in,
 )
 from jaxdta.io.sources import Source
 from jaxdta.network.values import Counts, Demand, Network, Routes
@@ -76,11 +77,12 @@ def load_periods(inputs: Inputs) -> list[Period]:
     study, priors = _load_priors(inputs)
     counts = load_counts(study, inputs.counts, inputs.covariates or ())
     labels, network, decay = [one.period for one in counts], study.network, None
-    if inputs.demand is None:
-        study, decay = with_gravity(study, counts[0])
     studies = [study] * len(labels)
-    if None not in priors:
-        studies = [_with_prior(study, priors, label) for label in labels]
+    if inputs.demand is None:
+        studies, decay = with_gravity(study, counts)
+    elif None not in priors:
+        matched = zip(labels, _matched(priors, labels, "demand"), strict=True)
+        studies = [_with_prior(study, prior, label) for label, prior in matched]
 
     def by_period(name: str, read: Callable[[Any], Mapping[Any, Value]]) -> list[Value | None]:
         source = getattr(inputs, name)
@@ -94,9 +96,7 @@ def load_periods(inputs: Inputs) -> list[Period]:
         by_period("zone_totals", lambda file: read_zone_totals(file, study.demand)),
         strict=True,
     )
-    survey = None
-    if inputs.survey is not None:
-        survey = usable_survey(study, *read_survey(inputs.survey, study.demand))
+    surveys, spans = _surveys(inputs.survey, studies, labels)
     attributes = {
         name: link_attribute(network, name, signed=True)
         for name, weight in (inputs.weights or {}).items()
@@ -108,7 +108,8 @@ def load_periods(inputs: Inputs) -> list[Period]:
             counts=counts[at],
             times=usable_times(study, times[at], counts[at]),
             traced=traces[at],
-            survey=survey,
+            survey=surveys[at],
+            survey_spans=spans,
             tallies=tuple(tally for tally in its_tallies if tally is not None),
             attributes=attributes,
             decay=decay,
@@ -127,7 +128,9 @@ def _load_priors(inputs: Inputs) -> tuple[Study, dict[str | None, Demand]]:
     """The study of the mean prior, and each period's own."""
     network, routes = load_roads(inputs.network, inputs.routes)
     if inputs.demand is None:
-        priors: dict[str | None, Demand] = {None: all_pairs(network, routes, inputs.close_zones)}
+        named = zones_named_in(inputs.zone_totals, inputs.survey)
+        pairs = all_pairs(network, routes, inputs.close_zones, named)
+        priors: dict[str | None, Demand] = {None: pairs}
     elif isinstance(inputs.demand, Demand):
         priors = {None: inputs.demand}
     else:
@@ -138,16 +141,29 @@ def _load_priors(inputs: Inputs) -> tuple[Study, dict[str | None, Demand]]:
     held = {name: weight for name, weight in (inputs.weights or {}).items() if weight is not None}
     costs = {"choice": inputs.choice, "hours": inputs.hours, "close_zones": inputs.close_zones}
     study = load_study(network, mean, routes, weights=held, **costs)
-    return study, priors if len(priors) > 1 else {None: mean}
+    return study, priors
 
 
-def _with_prior(study: Study, priors: Mapping[str | None, Demand], label: str | None) -> Study:
-    if label not in priors or not priors[label].trips[study.pairs].any():
+def _with_prior(study: Study, prior: Demand | None, label: str | None) -> Study:
+    if prior is None or not prior.trips[study.pairs].any():
         raise InputError(
-            f"The demand has the periods {name_some(priors)}, and no trips for the counts' period "
-            f"{label or '(they name none)'}. Use the same labels in both files."
+            f"The demand has no trips for the counts' period {label}. Use the same labels in both "
+            "files."
         )
-    return replace(study, demand=priors[label])
+    return replace(study, demand=prior)
+
+
+def _surveys(
+    source: Source | None, studies: Sequence[Study], labels: Sequence[str | None]
+) -> tuple[list[Float[np.ndarray, " pair"] | None], int]:
+    """Each period's reports, and how many periods share them: all, if the survey names none."""
+    found = {} if source is None else read_survey(source, studies[0].demand)
+    if None in found:
+        mean = np.mean([study.demand.trips for study in studies], axis=0)
+        whole = replace(studies[0], demand=replace(studies[0].demand, trips=mean))
+        return [usable_survey(whole, *found[None]) / len(labels)] * len(labels), len(labels)
+    matched = zip(studies, _matched(found, labels, "survey"), strict=True)
+    return [own and usable_survey(study, *own) for study, own in matched], 1
 
 
 def _read_traces(source: Source, study: Study) -> dict[str | None, Float[np.ndarray, " route"]]:

@@ -67,7 +67,7 @@ class Specification:
             self,
             pooled=len(periods) > 1 and self.bayesian,
             gravity=periods[0].decay is not None,
-            surveyed=periods[0].survey is not None,
+            surveyed=any(period.survey is not None for period in periods),
             sources=tuple(sorted(kinds)),
             attributes=tuple(periods[0].attributes),
         )
@@ -105,6 +105,9 @@ class Specification:
         """The values of this model's held parameters. One that is held is so in every period."""
         alike = {f"period_{name}_sd": 0.0 for name in self.fixed.keys() & {"theta", "scale"}}
         told = _LEAST_SQUARES_SPREAD if self.least_squares else _SURVEY_SPREAD
+        if self.method == "mle":
+            # With no prior, a source's bias would trade off against all that it measures.
+            told = {f"{kind}_scale": 1.0 for kind in self.sources}
         known = {*self.scalars(), *self.spreads()}
         return {k: value for k, value in (told | alike | dict(self.fixed)).items() if k in known}
 

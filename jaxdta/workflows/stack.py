@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import ArrayLike, Int, Shaped
+from jaxtyping import ArrayLike, Float, Int, Shaped
 from scipy import sparse
 
+from jaxdta.errors import InputError
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.tallies import Tally
 from jaxdta.workflows.periods import Period
@@ -53,6 +54,16 @@ class Stack:
         for at, period in enumerate(self.periods):
             for tally in period.tallies:
                 yield at, tally, np.arange(start, start := start + len(tally.names))
+
+    def survey(self) -> tuple[list[int], Float[np.ndarray, " pair"]]:
+        """The places of the periods that were surveyed, and the trips reported in all of them."""
+        surveys = {at: one.survey for at, one in enumerate(self.periods) if one.survey is not None}
+        if max(period.survey_spans for period in self.periods) > len(self.periods):
+            raise InputError(
+                "The survey covers all periods, but they are not fitted together. Give it a column "
+                "period, with the counts' labels."
+            )
+        return list(surveys), np.sum(list(surveys.values()), axis=0)
 
     def routes(self, of_periods: Sequence[RouteSet]) -> RouteSet:
         parts = [

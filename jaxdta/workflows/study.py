@@ -164,14 +164,7 @@ def load_study(
         routing = road_graph(network, demand.origin[pairs], demand.destination[pairs], zones)
     else:
         pairs, routing = _match_routes(network, demand, routes, travelling)
-    fixed = sum(
-        (
-            check_number(f"--weight {name}", weight) * link_attribute(network, name)
-            for name, weight in (weights or {}).items()
-        ),
-        np.zeros(len(network.link_ids)),
-    )
-    cost = GeneralisedCost(bpr(network, hours), jax.device_put(fixed))
+    cost = GeneralisedCost(bpr(network, hours), jax.device_put(_fixed_cost(network, weights or {})))
     length = path_length(network) if choice == "path-size" else None
     study = Study(network, demand, pairs, routing, cost, length)
     if isinstance(routing, GivenRoutes):
@@ -206,6 +199,20 @@ def load_counts(
                 f"{MAX_COUNTED:,}. Leave out links that repeat their neighbours' flow."
             )
     return periods
+
+
+def _fixed_cost(network: Network, weights: Mapping[str, float]) -> Float[np.ndarray, " link"]:
+    fixed = np.zeros(len(network.link_ids))
+    for name, weight in weights.items():
+        if weight is None or not np.isfinite(weight):
+            raise InputError(f"--weight {name} needs a finite number, not {weight}.")
+        fixed += weight * link_attribute(network, name, signed=True)
+    if (negative := network.free_flow_time + fixed < 0).any():
+        raise InputError(
+            f"--weight makes these links' cost negative: {name_some(network.link_ids[negative])}. "
+            "Use a weight nearer to 0."
+        )
+    return fixed
 
 
 def _require_trips(travelling: np.ndarray) -> Int[np.ndarray, " pair"]:

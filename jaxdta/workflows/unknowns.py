@@ -92,7 +92,9 @@ def unknowns(
 
     before = after = _demand_prior(stack, scalars, spreads)
     sound = True
-    if (survey := stack.periods[0].survey) is not None:
+    if specification.surveyed:
+        places, survey = stack.survey()
+        before = before._replace(trips=sum(stack.periods[at].study.trips for at in places))
         after, sound = after_survey(before, survey, held["survey_sd"])
     pairs, unsurveyed = (_pairs(stack, specification, before, prior) for prior in (after, before))
     behaviour = _behaviour(stack, units, trip_cost)
@@ -177,7 +179,9 @@ def _pairs(
 ) -> Pairs:
     """Each period's pairs in turn. They share the terms, and have a copy of most as their own."""
     n_periods, terms = len(stack.periods), after.terms
-    update = np.divide(after.trips, before.trips, out=0 * before.trips, where=before.trips > 0)
+    update = np.divide(
+        after.trips, before.trips, out=np.ones_like(before.trips), where=before.trips > 0
+    )
     prior = np.concatenate([period.study.trips * update for period in stack.periods])
     if stack.pooled:
         period, pair = np.indices((n_periods, len(update)), np.int32).reshape(2, -1)

@@ -1,5 +1,6 @@
 """Score a fit on counts that it has not seen, beside the prior and least squares."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -113,7 +114,7 @@ def validate(
         ):
             progress(f"fold {fold} of {folds}")
             seen = [
-                replace(one, counts=split.seen) for one, split in zip(periods, splits, strict=True)
+                _seen(one, split.seen, hold_out) for one, split in zip(periods, splits, strict=True)
             ]
             fits = calibrate_periods(seen, specification, search)
             tables += [
@@ -136,6 +137,17 @@ def validate(
         results = dict(zip(_FILES, (scores, held_out, summary), strict=True))
         write_results(Path(out), "validate", results, files)
     return Validation(scores, held_out, summary)
+
+
+def _seen(period: Period, counts: Counts, hold_out: HoldOut) -> Period:
+    """The period with these counts alone, and without the evidence that gives the rest away."""
+    links = np.setdiff1d(
+        period.counts.links, counts.links if hold_out == "links" else period.counts.links
+    )
+    days = np.setdiff1d(
+        period.counts.days, counts.days if hold_out == "days" else period.counts.days
+    )
+    return replace(period.without(links, days), counts=counts)
 
 
 def _label(fit: Calibration) -> dict[str, str]:
@@ -163,7 +175,7 @@ def _predict_all(fit: Calibration, start: Start, unseen: Counts, search: Search)
     tables = []
     for name, (flow, variance, converged) in methods.items():
         flow = flow[links] * (level if name == "fit" else 1)
-        daily = _daily_variance(fit.solution.spreads() if name == "fit" else {}, flow)
+        daily = _daily_variance(_daily_spreads(fit) if name == "fit" else {}, flow)
         reach = Z * np.sqrt(variance[links] + daily / number)
         columns = {"method": name, "link_id": study.network.link_ids[links], "count": count}
         columns |= {"flow": flow, "lower": np.maximum(flow - reach, 0), "upper": flow + reach}
@@ -181,6 +193,14 @@ def _prediction_variance(fit: Calibration) -> Float[np.ndarray, " link"]:
     return of_flow + passing + lasting * (stdtrit(TAIL_DEGREES, 0.975) / Z) ** 2
 
 
+def _daily_spreads(fit: Calibration) -> dict[str, float]:
+    spreads, effects = fit.solution.spreads(), fit.solution.estimate.mode.parameters
+    if "dispersion" in fit.solution.unknowns.units:
+        spreads["demand_sd"] = math.exp(effects["dispersion"] / 2)
+    # A lone count may be an average, which says nothing of how much a day's flows vary.
+    return spreads | ({} if fit.counts.repeated else {"flow_noise": 1.0})
+
+
 def _daily_variance(
     spreads: Mapping[str, float], flow: Float[np.ndarray, " link"]
 ) -> Float[np.ndarray, " link"]:
@@ -190,7 +210,9 @@ def _daily_variance(
         return sum(spreads.get(name, 0) ** 2 for name in names)
 
     relative = total("count_sd", "day_sd", "period_day_sd", "demand_sd")
-    return (1 + total("count_noise", "demand_noise")) * flow + relative * flow**2
+    return (
+        spreads.get("flow_noise", 1) ** 2 + total("count_noise", "demand_noise")
+    ) * flow + relative * flow**2
 
 
 def _score(rows: pd.DataFrame, hours: float) -> dict[str, Any]:

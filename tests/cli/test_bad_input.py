@@ -35,7 +35,7 @@ def refused(cli, tmp_path):
         *[("simulate", "fix", fix) for fix in ("speed=1", "day_sd=nan", "dispersion=1")],
         *[(command, "hours", hours) for command in COMMANDS for hours in (0, -1, "nan", "inf")],
         *[("assign", "theta", theta) for theta in (-1, "nan", "inf", "fast", None)],
-        *[("assign", "weight", weight) for weight in ("length", "length=-1", "length=far")],
+        *[("assign", "weight", weight) for weight in ("length", "length=-9", "length=far")],
         *[("simulate", "days", days) for days in (0, -1, 10**12)],
         *[(command, "seed", -1) for command in COMMANDS],
         ("fit", "max_rounds", 0),

@@ -44,7 +44,7 @@ def test_traces_and_reports_are_added_up_over_days(file):
     assert traced[None].tolist() == [0, 7]
     text = "origin,destination,day,count\na,b,1,2\na,b,2,1\nb,c,1,\nc,a,1,4\n"
     with pytest.warns(InputWarning, match="4 reported trips are not used"):
-        reported, listed = evidence.read_survey(file(text), DEMAND)
+        reported, listed = evidence.read_survey(file(text), DEMAND)[None]
     np.testing.assert_array_equal(reported, [3, np.nan, np.nan])
     assert listed.tolist() == [True, False, True]
 

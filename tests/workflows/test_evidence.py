@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import jaxdta
 from scripts import study_evidence as study
 
 SEEDS = range(5)
@@ -44,3 +45,20 @@ def test_a_period_borrows_from_the_links_that_others_count(world):
 
 def test_a_gravity_prior_recovers_its_decay(world):
     assert_recovered(scores(world, ["gravity"], ["gravity"]))
+
+
+def test_totals_that_disagree_are_listed_and_named(world):
+    truth = study.truth_for(["gravity"], world, 0)
+    totals = study.zone_totals(truth).arguments["zone_totals"]
+    inputs = {"network": world.network, "routes": world.routes, "counts": truth.counts}
+    faulty = totals.assign(production=totals["production"] * [10, *[1] * (len(totals) - 1)])
+    result = jaxdta.fit(zone_totals=faulty, **inputs)
+    name, rows = f"production of {totals['zone'][0]}", result.evidence.set_index("name")
+    assert any("less weight" in note and name in note for note in result.summary["warnings"])
+    leaving = result.od.groupby("origin")["estimate"].sum()[totals["zone"][0]]
+    assert rows.loc[name, "fitted"] == pytest.approx(leaving)
+    daily = totals.assign(
+        production=10 * totals["production"], attraction=10 * totals["attraction"]
+    )
+    notes = jaxdta.fit(zone_totals=daily, **inputs).summary["warnings"]
+    assert any("zone values are typically" in note for note in notes)

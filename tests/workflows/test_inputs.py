@@ -10,6 +10,7 @@ import jaxdta
 from jaxdta import Counts, Demand, InputError, InputWarning, Network
 from jaxdta.workflows.inputs import Inputs, load_periods
 from jaxdta.workflows.periods import pooled_runs
+from jaxdta.workflows.stack import Stack
 
 LINE = Network(list("1234"), list("abbc"), list("bacb"), [2, 2, 6, 6], 500, 0.15, 4)
 DEMAND = Demand(list("aabb"), list("bcca"), [100, 200, 300, 4])
@@ -80,3 +81,53 @@ def test_periods_too_large_to_pool_go_in_even_runs():
 def test_only_one_or_two_free_parameters_can_be_profiled(names):
     with pytest.raises(InputError, match="--profile takes one or two"):
         jaxdta.fit(network=LINE, demand=DEMAND, counts=AM, profile=names)
+
+
+def test_a_survey_serves_its_own_period_or_else_all_together():
+    survey = {"origin": list("aab"), "destination": list("bcc"), "count": [10, 22, 30]}
+    am, pm = load([AM, PM], survey=survey | {"period": "pm"})
+    assert (am.survey, pm.survey.tolist()) == (None, [10, 22, 30, 0])
+    periods = load([AM, PM], survey=survey)
+    assert Stack(periods).survey()[1].tolist() == [10, 22, 30, 0]
+    with pytest.raises(InputError, match="not fitted together"):
+        Stack(periods[:1]).survey()
+
+
+def test_zones_that_a_sparse_survey_never_names_were_not_surveyed():
+    zones = np.arange(20).astype(str)
+    ends = np.r_[zones, np.roll(zones, 1)], np.r_[np.roll(zones, 1), zones]
+    ring = Network(np.arange(40), *ends, 1, 500, 0.15, 4)
+    origin, destination = zones[np.array(np.nonzero(1 - np.eye(20)))]
+    count = np.random.default_rng(0).poisson(0.8, len(origin)) * np.isin(origin, zones[:5])
+    survey = pd.DataFrame({"origin": origin, "destination": destination, "count": count})
+    inputs = Inputs(AM, ring, Demand(origin, destination, 20), survey=survey[count > 0])
+    with pytest.warns(InputWarning, match="lacks 285 pairs"):
+        (period,) = load_periods(inputs)
+    np.testing.assert_array_equal(
+        period.survey, np.where(np.isin(origin, zones[:5]), count, np.nan)
+    )
+
+
+def test_a_prior_for_another_period_is_refused():
+    prior = pd.DataFrame({"origin": ["a"], "destination": "b", "demand": 5, "period": "pm"})
+    with pytest.raises(InputError, match="--demand has the periods pm, but the counts have am"):
+        load(demand=prior)
+
+
+def test_a_gravity_prior_takes_its_zones_from_the_totals_and_each_periods_own_level():
+    night = replace(PM, values=PM.values / 10)
+    totals = {"zone": list("ac"), "productions": [300, 280], "period": "am"}
+    am, pm = load([AM, night], None, zone_totals=totals)
+    assert am.study.demand.origin.tolist() == ["a", "c"]
+    np.testing.assert_allclose(pm.study.trips, am.study.trips / 10)
+
+
+def test_evidence_that_gives_away_held_out_links_or_days_is_cut():
+    turns = {"from_link": list("114"), "to_link": list("332"), "day": [1, 2, 2], "count": [5, 6, 7]}
+    times = {"link_id": list("113"), "day": [1, 2, 2], "travel_time": [2, 3, 7]}
+    (period,) = load(turns=turns, times=times)
+    by_link, by_day = period.without([0], []), period.without([], ["2"])
+    assert (by_link.times.links.tolist(), by_link.tallies[0].names.tolist()) == ([2], ["4 -> 2"])
+    assert (by_day.times.values.tolist(), by_day.tallies[0].values.tolist()) == ([[2]], [[5]])
+    nothing = period.without([], ["1", "2"])
+    assert (nothing.times, nothing.tallies) == (None, ())
