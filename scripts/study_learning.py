@@ -44,13 +44,13 @@ def as_counts(values: np.ndarray) -> jaxdta.Counts:
 def replicate(study: str, seed: int) -> dict[str, float]:
     """Fit all days but the last, and forecast that one.
 
-    "exact" counts get the plain model. "patchy" ones lack a link and a tenth of the rest, and are
-    noisy. "drift" has no learning.
+    "exact" counts get the plain model. The others are noisy, and lack a link and a tenth of the
+    rest: "patchy" ones with learning, and those of "drift" without.
     """
-    truth = {"exact": TRUTH, "patchy": TRUTH | NOISE, "drift": DRIFT}[study]
+    truth = {"exact": TRUTH, "patchy": TRUTH | NOISE, "drift": DRIFT | NOISE}[study]
     values = draw(seed, truth)
     seen, tomorrow = values[:-1], values[-1]
-    if study == "patchy":
+    if study != "exact":
         missing = np.random.default_rng(seed).random((DAYS, 3)) < GAP_SHARE
         # The last day keeps its counts, so that the next is tomorrow.
         seen = np.where(missing & (np.arange(DAYS) < DAYS - 1)[:, None], np.nan, seen[:, :3])

@@ -1,9 +1,10 @@
 """Small seeded versions of the day-to-day studies in `scripts/`."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from scripts import benchmark_kalman, study_autoregression
+from scripts import benchmark_kalman, study_autoregression, study_learning, study_real_series
 
 
 @pytest.mark.parametrize("law", study_autoregression.LAWS)
@@ -19,3 +20,22 @@ def test_the_benchmarks_two_filters_agree(town):
         for side in (benchmark_kalman.ours, benchmark_kalman.dense)
     )
     np.testing.assert_allclose(ours, dense, 1e-6)
+
+
+def test_noisy_patchy_counts_cover_the_truth():
+    table = pd.DataFrame([study_learning.replicate("patchy", seed) for seed in range(4)])
+    assert table[["converged", "found"]].all(axis=None)
+    for name in [*study_learning.TRUTH, "demand"]:
+        assert (abs(table[f"{name} error"]) < 4 * table[f"{name} sd"]).all()
+    assert table["later days: error over static"].mean() < 1
+
+
+def test_drift_is_forecast_and_not_read_as_learning():
+    table = pd.DataFrame([study_learning.replicate("drift", seed) for seed in range(4)])
+    assert table["converged"].all() and not table["found"].any()
+    assert table["later days: error over static"].max() < 1
+
+
+def test_real_players_are_forecast_better_with_learning(data):
+    scores = study_real_series.braess(data / "braess_lab", 0)
+    assert scores["learning"] > scores["static"]

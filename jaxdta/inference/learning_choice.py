@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxdta.inference.box_newton import Minimum
-from jaxdta.inference.learning_evidence import VAGUE
+from jaxdta.inference.learning_evidence import VAGUE, normal_with
 from jaxdta.inference.priors import Normal
 from jaxdta.inference.profile import Z
 from jaxdta.inference.rates import Rates
@@ -38,23 +38,24 @@ class Fitted:
     @classmethod
     def near(
         cls, rates: Rates, start: Mapping[str, float], like: "Fitted | None" = None
-    ) -> "Fitted":
-        """Fit from `start`, slowed down until the process is stable."""
+    ) -> "Fitted | None":
+        """Fit from `start`, slowed down until the process is stable, if it can be."""
         box, values = rates.box(), {**start, **rates.held}
         for _ in range(_MOST_HALVINGS):
             mode = box.minimise(rates.point(values), like and like.mode.curvature)
             if math.isfinite(mode.value):
                 return cls(rates, mode)
             values |= {name: values[name] / 2 for name in {*RATES, "theta"} - rates.held.keys()}
-        raise FloatingPointError("The day-to-day likelihood is not finite at any start.")
+        return None
 
     @property
     def values(self) -> dict[str, float]:
         return self.rates.values(self.mode.point)
 
     def again(self, rates: Rates) -> "Fitted":
-        """The fit of a similar posterior."""
-        return Fitted.near(rates, self.values, self)
+        """The fit of a similar posterior. Without one, this fit stands as not converged."""
+        failed = Fitted(self.rates, self.mode._replace(converged=False))
+        return Fitted.near(rates, self.values, self) or failed
 
     def sharpened(self) -> "Fitted":
         """With the Hessian in place of the curvature that the search had built up."""
@@ -83,9 +84,10 @@ class Fitted:
         theta, prior = self.mode.point[0], self.rates.coordinates["theta"].prior
         if "theta" in self.rates.held:
             return Normal(prior.centre, VAGUE**-0.5)
-        precision = max(1 / self.rates.box().covariance(self.mode)[0, 0] - prior.sd**-2, VAGUE)
-        slope = self.mode.gradient[0] - (theta - prior.centre) / prior.sd**2
-        return Normal(theta - slope / precision, precision**-0.5)
+        precision = 1 / self.rates.box().covariance(self.mode)[0, 0] - prior.sd**-2
+        return normal_with(
+            theta, (theta - prior.centre) / prior.sd**2 - self.mode.gradient[0], precision
+        )
 
     def margin(self) -> float:
         return float(self.rates.variation.process(self.values).margin())

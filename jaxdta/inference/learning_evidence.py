@@ -20,9 +20,10 @@ from jaxdta.inference.priors import Assumptions, Normal
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.rates import DAY_SPREADS
 from jaxdta.inference.rounds import Progress
+from jaxdta.inference.scanned import Scanned
 from jaxdta.inference.sources import Readings, Source
 from jaxdta.inference.terms import Effects
-from jaxdta.inference.variation import Series, Values, Variation, pool_readings
+from jaxdta.inference.variation import Series, Values, Variation
 from jaxdta.likelihood.days import Days, arrange_days
 from jaxdta.likelihood.gaussian import gaussian_log_likelihood
 from jaxdta.likelihood.linalg import invert
@@ -31,6 +32,7 @@ from jaxdta.model.autoregression import autocovariances
 
 # The precision of knowing next to nothing about the theta effect.
 VAGUE = 0.01
+_FARTHEST = 2.0
 
 
 class Feedback(Source):
@@ -68,15 +70,8 @@ def with_evidence(
 
     `of_flow` is the flows' covariance at the effects about which `variation` was linearised.
     """
-    pooled = pool_readings(variation, values)
-    deviation, follows = series.values - np.asarray(pooled.mean), series.gaps == 1
-    # Taking away what habit carries over leaves days that are nearly independent.
-    carried = (1 - float(values["switch_rate"])) * (follows.mean() > 0.5)
-    fresh = (deviation[1:] - carried * deviation[:-1])[follows[1:]] if carried else deviation
-    if np.isnan(fresh).all():
-        carried, fresh = 0.0, deviation
-    days = arrange_days(fresh * (1 - 1 / len(deviation)) ** -0.5, singular=singular)
-    excess, scatter = _excess(variation, values, jax.device_put(np.float64(carried)), days)
+    pooled = variation.pooled(values)
+    excess, scatter = _sample_excess(variation, series, values, np.asarray(pooled.mean), singular)
     known = jax.device_put(np.ones(excess.shape, bool))
     feedback = Feedback(*jax.device_put((np.zeros(1, int), Normal(*map(np.float64, theta)))))
     problem = dataclasses.replace(
@@ -87,6 +82,23 @@ def with_evidence(
         sources=(*static.sources, feedback),
     )
     return Evidence(problem, float(pooled.remainder))
+
+
+def _sample_excess(
+    variation: Variation, series: Series, values: Values, mean: np.ndarray, singular: bool
+) -> tuple[Float[Array, "counted counted"], Scatter]:
+    if isinstance(variation, Scanned):
+        # Far from equilibrium a day's covariance is not the equilibrium's, so it is not matched.
+        nothing, no_days = jax.device_put((np.zeros((len(mean), len(mean))), np.float64(0)))
+        return nothing, Scatter(nothing, no_days)
+    deviation, follows = series.values - mean, series.gaps == 1
+    # Taking away what habit carries over leaves days that are nearly independent.
+    carried = (1 - float(values["switch_rate"])) * (follows.mean() > 0.5)
+    fresh = (deviation[1:] - carried * deviation[:-1])[follows[1:]] if carried else deviation
+    if np.isnan(fresh).all():
+        carried, fresh = 0.0, deviation
+    days = arrange_days(fresh * (1 - 1 / len(deviation)) ** -0.5, singular=singular)
+    return _excess(variation, values, jax.device_put(np.float64(carried)), days)
 
 
 @eqx.filter_jit
@@ -137,8 +149,14 @@ def theta_from_means(posterior: Posterior, effects: Effects, feedback: Normal) -
     if variance <= 0:
         return Normal(theta, VAGUE**-0.5)
     # Without a prior the metric is damped by a precision of 1.
-    precision = max(1 / variance - posterior.assumptions.flat - feedback.sd**-2, VAGUE)
-    return Normal(theta + (theta - feedback.centre) / feedback.sd**2 / precision, precision**-0.5)
+    precision = 1 / variance - posterior.assumptions.flat - feedback.sd**-2
+    return normal_with(theta, (theta - feedback.centre) / feedback.sd**2, precision)
+
+
+def normal_with(at: float, slope: float, precision: float) -> Normal:
+    """The normal whose log density has this slope and curvature, unless that puts it far away."""
+    precision = max(precision, abs(slope) / _FARTHEST, VAGUE)
+    return Normal(at + slope / precision, precision**-0.5)
 
 
 @eqx.filter_jit

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxdta.inference.variation import Values, Variation
+from jaxdta.inference.variation import Values, Variation, pseudo_inverse
 from jaxdta.likelihood.linalg import invert
 from jaxdta.model.autoregression import Autoregression
 from jaxdta.model.demand_laws import Fixed
@@ -77,7 +77,10 @@ def last_day(
     states = state[None] + normal @ _root(covariance).T
 
     # Habit and drift each fade alike on all links, so a regression carries them to the uncounted.
-    by_habit, by_drift = _inverse(seen.covariance), _inverse(drift[seen.link][:, seen.link])
+    by_habit, by_drift = (
+        pseudo_inverse(seen.covariance),
+        pseudo_inverse(drift[seen.link][:, seen.link]),
+    )
     tracked = model.covariance[
         n_modes:, jnp.concatenate([jnp.arange(n_modes), n_modes + seen.link])
     ]
@@ -123,13 +126,6 @@ def _batch(n_members: int, n_routes: int) -> int:
 def _root(covariance: Float[Array, "n n"]) -> Float[Array, "n n"]:
     values, vectors = jnp.linalg.eigh(covariance)
     return vectors * jnp.sqrt(jnp.maximum(values, 0))[None]
-
-
-def _inverse(covariance: Float[Array, "n n"]) -> Float[Array, "n n"]:
-    """A generalised inverse, for values that may follow from one another."""
-    unit = jnp.where(jnp.diag(covariance) > 1e-18, jax.lax.rsqrt(jnp.diag(covariance)), 0)
-    units = jnp.outer(unit, unit)
-    return jnp.linalg.pinv(covariance * units, 1e-9, hermitian=True) * units
 
 
 @eqx.filter_jit

@@ -89,6 +89,19 @@ class Variation(eqx.Module):
     def filtered(self, values: Values) -> Filtered:
         return kalman_filter(self.process(values), self.timeline, self.disturbance(values))
 
+    @eqx.filter_jit
+    def pooled(self, values: Values) -> Pooled:
+        """Reduce the days to one estimate of the readings' levels, as `pool_days` does."""
+        filtered, wide = self.filtered(values), self.wide
+        levels = slice(-len(wide), None)
+        # The filter explains W (W + C)⁻¹ W of the prior W, where C is the covariance sought.
+        inverse, _ = invert(jnp.diag(wide) - filtered.covariance[levels, levels])
+        with_prior = inverse * jnp.outer(wide, wide)
+        shift = wide * (inverse @ filtered.state[levels])
+        remainder = filtered.log_density.sum() - normal_log_density(shift, cholesky(with_prior))
+        covariance = add_diagonal((with_prior + with_prior.T) / 2, -wide)
+        return Pooled(self.model.mean + shift, covariance, remainder)
+
 
 def count_modes(n_links: int, memory: int | None) -> int:
     """How many modes a fit keeps: fewer with a long memory, since each day of it is a state."""
@@ -139,15 +152,8 @@ def _read_terms(terms: Terms, model: Autoregression, timed: Bool[Array, " readin
     return read | dict.fromkeys(("time_sd", "time_drift"), timed * model.mean**2)
 
 
-@eqx.filter_jit
-def pool_readings(variation: Variation, values: Values) -> Pooled:
-    """Reduce the days to one estimate of the readings' levels, as `pool_days` does."""
-    filtered, wide = variation.filtered(values), variation.wide
-    levels = slice(-len(wide), None)
-    # The filter explains W (W + C)⁻¹ W of the prior W, where C is the covariance sought.
-    inverse, _ = invert(jnp.diag(wide) - filtered.covariance[levels, levels])
-    with_prior = inverse * jnp.outer(wide, wide)
-    shift = wide * (inverse @ filtered.state[levels])
-    remainder = filtered.log_density.sum() - normal_log_density(shift, cholesky(with_prior))
-    covariance = add_diagonal((with_prior + with_prior.T) / 2, -wide)
-    return Pooled(variation.model.mean + shift, covariance, remainder)
+def pseudo_inverse(covariance: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """A generalised inverse, for values that may follow from one another."""
+    unit = jnp.where(jnp.diag(covariance) > 1e-18, jax.lax.rsqrt(jnp.diag(covariance)), 0)
+    units = jnp.outer(unit, unit)
+    return jnp.linalg.pinv(covariance * units, 1e-9, hermitian=True) * units

@@ -110,6 +110,8 @@ class StoredPeriod:
     ] = None
     memory: Annotated[int | None, "days remembered, if not without end"] = None
     working_days: Annotated[bool, "whether the process skips weekends"] = False
+    scanned: Annotated[bool, "whether the counts give the costs that travellers met"] = False
+    from_free_flow: Annotated[bool, "whether a series begins from free-flow costs"] = False
     start_sd: Annotated[float, "how far a series starts from the stationary law"] = 0.0
     drift_sd: Annotated[float, "spread of a slow factor on all demand"] = 0.0
     demand_drift: Annotated[float, "spread of a slow factor on a pair's demand"] = 0.0

@@ -1,5 +1,7 @@
 """The likelihood of complete, exact counts, by following the nonlinear process day by day."""
 
+from typing import NamedTuple
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,6 +12,34 @@ from jaxdta.model.moments import LinkIndex
 from jaxdta.model.process import Process, conditional_moments, expected_share
 from jaxdta.model.sparse import require_shape
 from jaxdta.precision import require_double_precision
+
+
+class Past(NamedTuple):
+    """A day's running mean of the routes' shares, and the memory on which it was chosen."""
+
+    share: Float[Array, " route"]
+    memory: Float[Array, "depth link"]
+
+
+def before_first_day(process: Process, cost: Float[Array, " link"]) -> Past:
+    memory = process.learning.settled(cost)
+    return Past(process.probability(memory), memory)
+
+
+def scan_day(
+    process: Process,
+    links: LinkIndex,
+    independent: Int[Array, " independent"],
+    past: Past,
+    today: Float[Array, " link"],
+) -> tuple[Past, Float[Array, " independent"], Float[Array, "independent independent"]]:
+    """Take in today's flows, and give the mean and covariance of tomorrow's."""
+    memory = process.remember(past.memory, today)
+    mean, covariance = conditional_moments(process, links, past.share, memory)
+    mean += (1 - process.learning.switch_rate) * (today - process.link_flow(past.share))[
+        independent
+    ]
+    return Past(expected_share(process, past.share, memory), memory), mean, covariance
 
 
 @eqx.filter_jit
@@ -31,16 +61,10 @@ def scan_log_densities(
     require_double_precision()
     counts = jnp.asarray(counts, float)
     require_shape("counts", counts, len(counts), len(start_cost))
-    stay = 1 - process.learning.switch_rate
 
     @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
-    def step(past: tuple[Array, Array], days: tuple[Array, Array]) -> tuple[tuple, Array]:
-        (share, memory), (today, tomorrow) = past, days
-        memory = process.remember(memory, today)
-        mean, covariance = conditional_moments(process, links, share, memory)
-        mean += stay * (today - process.link_flow(share))[independent]
-        density = multivariate_normal.logpdf(tomorrow[independent], mean, covariance)
-        return (expected_share(process, share, memory), memory), jnp.asarray(density)
+    def step(past: Past, days: tuple[Array, Array]) -> tuple[Past, Array]:
+        past, mean, covariance = scan_day(process, links, independent, past, days[0])
+        return past, jnp.asarray(multivariate_normal.logpdf(days[1][independent], mean, covariance))
 
-    memory = process.learning.settled(start_cost)
-    return jax.lax.scan(step, (process.probability(memory), memory), (counts[:-1], counts[1:]))[1]
+    return jax.lax.scan(step, before_first_day(process, start_cost), (counts[:-1], counts[1:]))[1]

@@ -100,6 +100,18 @@ def sample_days(
     return jax.lax.scan(step, start, jax.random.split(key, days))
 
 
+@eqx.filter_jit
+def memory_after(
+    process: Process, cost: Float[Array, " link"], flows: Float[Array, "day link"]
+) -> Float[Array, "depth link"]:
+    """The memory of those who began with `cost` in mind, and then met these days' flows."""
+
+    def step(memory: Array, flow: Array) -> tuple[Array, None]:
+        return process.remember(memory, flow), None
+
+    return jax.lax.scan(step, process.learning.settled(cost), flows)[0]
+
+
 def expected_share(
     process: Process, share: Float[Array, " route"], memory: Float[Array, "depth link"]
 ) -> Float[Array, " route"]:

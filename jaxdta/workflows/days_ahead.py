@@ -12,11 +12,12 @@ from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.prediction import Known, Members, Paths, last_day, run_on
 from jaxdta.inference.rates import DAY_SPREADS
+from jaxdta.inference.scanned import implied_flows
 from jaxdta.inference.variation import Series, Terms, Variation, count_modes, sum_terms, unit_terms
 from jaxdta.model.autoregression import autoregression
 from jaxdta.model.costs import cost_on_host
 from jaxdta.model.learning import Learning
-from jaxdta.model.process import Process, stability_margin
+from jaxdta.model.process import Process, memory_after, stability_margin
 from jaxdta.network.calendar import Calendar
 from jaxdta.network.route_set import grouping
 from jaxdta.network.values import Network
@@ -127,7 +128,16 @@ def _last_day(old: _Setting, key: Array) -> tuple[Members, Known]:
     n_members = 2 ** min(max(power, _FEWEST_MEMBERS), _MOST_MEMBERS)
     level = jax.device_put((scene.flow + old.level.bias)[counted])
     at = variation, _values(scene), old.covariances[1], level
-    return jax.device_get(last_day(key, _process(scene), model, *at, n_members))
+    members, known = last_day(key, _process(scene), model, *at, n_members)
+    if fit.scanned:
+        # The filter's memory is linear in the flows, which holds only near the equilibrium.
+        counts = series.values[np.flatnonzero(series.gaps == 0)[-1] :]
+        moments = scene.flow, scene.covariance(scene.law)
+        flows, _ = implied_flows(*jax.device_put((*moments, counted, counts)))
+        first = cost_on_host(scene.cost, (not fit.from_free_flow) * scene.flow)
+        memory = memory_after(_process(scene), jax.device_put(first), flows)
+        members = members._replace(memory=np.broadcast_to(memory, members.memory.shape))
+    return jax.device_get((members, known))
 
 
 def _draw_rates(scene: Scene, n_members: int, seed: int) -> Float[np.ndarray, "member 2"]:

@@ -15,6 +15,8 @@ AnyChoice = Literal[Choice, "probit"]
 RATES = ("switch_rate", "learning_rate")
 DRIFTS = ("drift_sd", "demand_drift", "count_drift", "drift_persistence")
 MAX_MEMORY = 30
+# With less of the stability bound to spare, the autoregression is only rough.
+ROUGH_MARGIN = 0.5
 # Slower habits and drifts than these cannot be told from a constant.
 RANGES = {
     "switch_rate": (0.001, 1.0),
@@ -54,7 +56,7 @@ def stability_warning(margin: float) -> str | None:
             f"The day-to-day process is unstable: its feedback is {1 - margin:.3g} times the "
             "bound, so flows swing from day to day and do not settle at the equilibrium."
         )
-    if margin < 0.5:
+    if margin < ROUGH_MARGIN:
         return (
             f"The day-to-day process is near instability: its feedback is {1 - margin:.0%} of "
             "the bound. Past 50% the Gaussian approximation to it is only rough."

@@ -26,6 +26,7 @@ class Learned:
     into choice. `counts` are those fitted, on the problem's counted links, and in the days' given
     order; None if the days are left independent. `by_pair` are the static fit's `pair_factors`.
     `later_days` compares learning, or else drift, with the static model. `fitted` has learning.
+    The days were `scanned` if they are far from equilibrium, perhaps `from_free_flow`.
     """
 
     rows: dict[str, dict[str, float]]
@@ -33,6 +34,8 @@ class Learned:
     found: bool
     congested: bool
     margin: float
+    scanned: bool
+    from_free_flow: bool
     working_days: bool
     rate_covariance: Float[np.ndarray, "2 2"]
     counts: Float[np.ndarray, "day counted"] | None
@@ -46,6 +49,7 @@ class Learned:
         return {
             "learning_found": self.found,
             "independent_days": self.counts is None,
+            "days_by": "scan" if self.scanned else "kalman filter",
             "stability_margin": self.margin,
             "calendar": "working days" if self.working_days else "every day",
             "readings_for_rates": self.readings_used,
@@ -53,7 +57,7 @@ class Learned:
         }
 
     def warnings(self, sampled: bool = False) -> Iterator[str]:
-        if self.margin < LEAST_MARGIN:
+        if stopped := self.margin < LEAST_MARGIN and not self.scanned:
             yield (
                 "The counts swing as those of an unstable process do. The model describes small "
                 "deviations from an equilibrium, so its estimates cannot be relied on."
@@ -71,7 +75,7 @@ class Learned:
             yield "learning_rate is not identified: without congestion no route's cost changes."
         elif rate["upper"] - rate["lower"] > _UNIDENTIFIED:
             yield "The counts say next to nothing about learning_rate: it is not identified."
-        if self.margin >= LEAST_MARGIN and (message := stability_warning(self.margin)):
+        if not stopped and (message := stability_warning(self.margin)):
             yield message
         later = self.later_days
         loss = later["static_log_score"] - later["learning_log_score"]

@@ -10,16 +10,17 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.learning_evidence import VAGUE, Evidence, theta_from_means, with_evidence
-from jaxdta.inference.priors import Normal
+from jaxdta.inference.priors import SCALARS, Normal
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.rates import DAY_SPREADS, Rates, coordinates
 from jaxdta.inference.rounds import settle
+from jaxdta.inference.scanned import Scanned, implied_flows
 from jaxdta.inference.terms import Effects
 from jaxdta.inference.variation import Series, Terms, Values, Variation, count_modes, unit_terms
 from jaxdta.model.autoregression import Autoregression, autoregression
 from jaxdta.model.equilibrium import Equilibrium
 from jaxdta.model.learning import Learning
-from jaxdta.model.moments import LinkIndex, index_links
+from jaxdta.model.moments import LinkIndex, index_links, link_moments
 from jaxdta.model.process import Process
 from jaxdta.network.calendar import Calendar
 from jaxdta.workflows.calibration import Calibration, Solution
@@ -29,6 +30,8 @@ from jaxdta.workflows.plain_counts import UsedCounts, used_counts
 
 # The static fit takes days as independent, and so is too sure of theta.
 _STATIC_DOUBT = 3.0
+# A flow follows from the counts if they leave no more than this share of its variance.
+_KNOWN = 1e-6
 
 
 class View(NamedTuple):
@@ -37,11 +40,15 @@ class View(NamedTuple):
     model: Autoregression
     terms: Terms
     of_flow: Float[Array, "counted counted"]
+    process: Process
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """The rates are fitted to the `readings` of `series`. `theta` is what the means say of it."""
+    """The rates are fitted to the `readings` of `series`. `theta` is what the means say of it.
+
+    With `flows`, which the counts imply on all links, the days are scanned and not filtered.
+    """
 
     static: Solution
     plan: Plan
@@ -53,6 +60,8 @@ class Case:
     readings: Int[np.ndarray, " kept"]
     theta: Normal
     working_days: bool = False
+    flows: Float[Array, "day link"] | None = None
+    from_free_flow: bool = False
 
     @classmethod
     def of(cls, fit: Calibration, plan: Plan) -> "Case":
@@ -70,6 +79,22 @@ class Case:
     def without_weekends(self) -> "Case":
         series = self.series._replace(gaps=self.calendar.gaps(working_days=True))
         return replace(self, series=series, working_days=True)
+
+    def scanned(self) -> "Case | None":
+        """If the counts are exact, complete, few enough, and give every congested link's flow."""
+        series, process, modes = self.series, self.view.process, self.view.model.modes
+        whole = np.isfinite(series.values).all() and series.gaps.max() == 1
+        few = len(self.readings) == len(series.links) and not series.timed.any()
+        if self.static.specification.robust or not (whole and few):
+            return None
+        state = settle(self.static.problem, self.static.progress.effects, modes.flow)
+        probability = np.asarray(state.probability)[: len(self.links.pair)]
+        moments = link_moments(self.links, process.demand, jax.device_put(probability), process.law)
+        flows, unknown = implied_flows(*moments, *jax.device_put((series.links, series.values)))
+        if (np.asarray(unknown)[self.static.stack.periods[0].study.congestible] > _KNOWN).any():
+            return None
+        # The static fit may be far off, if the days are.
+        return replace(self, flows=flows, theta=SCALARS["theta"])
 
     def moved(self, solution: Solution, feedback: Normal) -> "Case":
         """About the effects of a `solution`, which was told `feedback` of theta."""
@@ -99,8 +124,13 @@ class Case:
         return with_evidence(problem, of_flow, *days, values, feedback, self.used.singular)
 
     def _variation(self, readings: Int[np.ndarray, " kept"]) -> Variation:
-        model, terms, _ = self.view
-        return Variation.of(model.select(readings), terms, self.series.select(readings))
+        view = self.view
+        own = Variation.of(view.model.select(readings), view.terms, self.series.select(readings))
+        if self.flows is None:
+            return own
+        counted = self.static.problem.indices.counted
+        start = {"flows": self.flows, "from_free_flow": jax.device_put(self.from_free_flow)}
+        return Scanned(**vars(own), travel=view.process, links=counted, **start)
 
 
 def _view(static: Solution, at: Solution, links: LinkIndex, series: Series, plan: Plan) -> View:
@@ -127,4 +157,4 @@ def _linearise(
     model = autoregression(process, links, state, problem.counted, timed, n_modes)
     count = jnp.asarray(flow).at[problem.counted].set(problem.days.average)
     terms = unit_terms(links, demand, by_pair, state.probability[: len(links.pair)], flow, count)
-    return View(model, terms, problem.flow_covariance(effects, state.probability))
+    return View(model, terms, problem.flow_covariance(effects, state.probability), process)

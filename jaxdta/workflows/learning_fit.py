@@ -14,11 +14,12 @@ from jaxdta.errors import InputError
 from jaxdta.inference.estimate import estimate
 from jaxdta.inference.learning_choice import Fitted, rows_of
 from jaxdta.inference.learning_evidence import without_daily_spreads
+from jaxdta.inference.priors import THETA_CENTRE
 from jaxdta.inference.rates import OWN_SPREADS
 from jaxdta.inference.rounds import NumericalError, fit_round
 from jaxdta.workflows.calibrate import Search, calibrate
 from jaxdta.workflows.calibration import Calibration, Solution
-from jaxdta.workflows.dynamics_options import DRIFTS, RATES, Plan
+from jaxdta.workflows.dynamics_options import DRIFTS, RATES, ROUGH_MARGIN, Plan
 from jaxdta.workflows.learned import LEAST_MARGIN, Learned
 from jaxdta.workflows.learning_case import Case
 from jaxdta.workflows.learning_setup import check_periods
@@ -32,8 +33,10 @@ _MAX_TURNS = 8
 _TOLERANCE, _TOLERANCE_A_READING = 0.05, 0.005
 _FIRST = {"switch_rate": 0.5, "learning_rate": 0.2, "drift_persistence": 0.9}
 _NO_FEEDBACK = 1e-9
-# The log odds, before the counts, that a process which is never counted at weekends skips them.
-_FOR_WORKING_DAYS = 1.0
+# Series that start this many times a day's spread from equilibrium are not near it.
+_FAR_START = 2.0
+# Log odds for skipping weekends that are never counted, and against a start from free flow.
+_ODDS = 1.0
 
 
 def learn_with(
@@ -80,13 +83,15 @@ def learn(fit: Calibration, plan: Plan, search: Search) -> Calibration:
         found=found,
         congested=float(case.view.model.modes.feedback[0]) > _NO_FEEDBACK,
         margin=chosen.margin(),
+        from_free_flow=case.from_free_flow,
+        scanned=case.flows is not None and dependent,
         working_days=case.working_days and dependent,
         rate_covariance=chosen.covariance(RATES),
         counts=case.used.values if dependent else None,
         by_pair=fit.solution.pair_factors(),
         readings_used=len(case.readings),
         later_days=later_days,
-        converged=settled and chosen.mode.converged and chosen.margin() >= LEAST_MARGIN,
+        converged=settled and chosen.mode.converged and not _stopped(case, chosen),
         fitted=learning,
     )
     solution = replace(solution, converged=solution.converged and learned.converged)
@@ -94,22 +99,41 @@ def learn(fit: Calibration, plan: Plan, search: Search) -> Calibration:
 
 
 def _first_fit(case: Case, static: Calibration, search: Search) -> tuple[Case, Fitted]:
-    """Where nothing was counted at weekends, the counts say whether the process pauses then."""
+    """Filter the days or, if they are far from equilibrium and the counts allow it, scan them."""
     search.report(f"fitting the rates of learning to {len(case.readings):,} links' days")
     start = {name: spread.start for name, spread in OWN_SPREADS.items()} | _FIRST
     start |= static.solution.spreads() | {"theta": static.theta, "flow_noise": 1.0}
-    try:
-        learning = Fitted.near(case.rates(), start)
-    except FloatingPointError:
+    learning = Fitted.near(case.rates(), start)
+    if case.calendar.skips_weekends:
+        case, learning = _likelier(case, learning, case.without_weekends(), _ODDS)
+    near = (
+        learning and learning.margin() > ROUGH_MARGIN and learning.values["start_sd"] < _FAR_START
+    )
+    if not near and (scanned := case.scanned()):
+        usual = float(static.solution.unknowns.units["theta"].value(THETA_CENTRE))
+        start = (learning.values if learning else start) | {"theta": min(static.theta, usual)}
+        case, learning = scanned, Fitted.near(scanned.rates(), start)
+        case, learning = _likelier(case, learning, replace(case, from_free_flow=True), -_ODDS)
+    if learning is None:
         raise InputError(
             "The values given to --fix make the day-to-day process unstable, so it has no "
             "equilibrium to fit. Lower theta, switch_rate or learning_rate, or leave one free."
-        ) from None
-    if case.calendar.skips_weekends:
-        rival = learning.again(case.without_weekends().rates())
-        if rival.mode.value < learning.mode.value + _FOR_WORKING_DAYS:
-            return case.without_weekends(), rival
+        )
     return case, learning
+
+
+def _likelier(
+    case: Case, fitted: Fitted | None, other: Case, log_odds: float
+) -> tuple[Case, Fitted | None]:
+    """Change to the `other` case if it is likelier, given its `log_odds` before the counts."""
+    if fitted and (rival := Fitted.near(other.rates(), fitted.values, fitted)):
+        return (other, rival) if rival.mode.value < fitted.mode.value + log_odds else (case, fitted)
+    return case, fitted
+
+
+def _stopped(case: Case, fitted: Fitted) -> bool:
+    """Whether the filter has run into the stability bound."""
+    return case.flows is None and fitted.margin() < LEAST_MARGIN
 
 
 def _asserts(plan: Plan, names: Sequence[str]) -> bool:
@@ -125,7 +149,7 @@ def _with_rival(learning: Fitted, plan: Plan) -> tuple[Fitted, Fitted]:
     if steady.mode.value < learning.mode.value:
         # Learning includes its absence, so its search stopped short.
         other = Fitted.near(learning.rates, steady.values | {"theta": learning.values["theta"]})
-        learning = min(learning, other, key=lambda fitted: fitted.mode.value)
+        learning = min(learning, other or learning, key=lambda fitted: fitted.mode.value)
     return learning, learning if learning.beats(steady) else steady
 
 
@@ -145,7 +169,7 @@ def _take_turns(
         case = case.moved(solution, feedback)
         chosen = chosen.again(case.rates() if found else case.rates().without_learning())
         settled = chosen.mode.gain < _TOLERANCE + _TOLERANCE_A_READING * len(case.readings)
-        if settled or chosen.margin() < LEAST_MARGIN:
+        if settled or _stopped(case, chosen):
             break
     return _finished(solution, static, chosen.values, remainder, search), case, chosen, settled
 

@@ -131,5 +131,7 @@ def _learning(fit: Calibration) -> dict[str, Any]:
         "least_variance": np.asarray(fit.solution.problem.least_variance),
         "rate_covariance": learned.rate_covariance,
         "memory": learned.memory if learned.found else None,
+        "from_free_flow": learned.from_free_flow,
+        "scanned": learned.scanned,
         "working_days": learned.working_days,
     }

@@ -113,11 +113,33 @@ def test_held_rates_stay_held(learnt):
     assert rows.loc["switch_rate", "sd"] > 0
 
 
-def test_an_unstable_series_is_named_and_gives_no_nan():
-    fit = plain_fit(as_counts(draw(0, {"theta": 0.5, "switch_rate": 1, "learning_rate": 1})[:-1]))
-    assert any("stab" in warning for warning in fit.summary["warnings"])
+def test_short_series_from_free_flow_are_scanned():
+    values = draw(0, TRUTH, DAYS // 10, series=10, burn_in=False)
+    series, days = np.divmod(np.arange(DAYS), DAYS // 10)
+    fit = plain_fit(jaxdta.Counts(np.arange(4), values, days, series))
+    assert_near(fit, TRUTH | {"demand": 400})
+    assert fit.summary["periods"][0]["days_by"] == "scan" and fit.stored.periods[0].from_free_flow
+
+
+def test_an_unstable_series_is_named_and_its_swings_are_forecast():
+    values = draw(0, {"theta": 0.1, "switch_rate": 1, "learning_rate": 1})
+    fit = plain_fit(as_counts(values[:-1]))
+    ahead = jaxdta.forecast(fit, days=7).counts
+    assert any("is unstable" in warning for warning in fit.summary["warnings"])
+    assert rows_of(fit).loc[["switch_rate", "learning_rate"], "lower"].min() > 0.9
+    assert np.isfinite(ahead[["mean", "sd"]]).all(axis=None)
+    np.testing.assert_array_less(abs(ahead["mean"][:4] - values[-1]), 4 * ahead["sd"][:4])
+    assert ahead["sd"][:4].max() < 25 and np.ptp(ahead["mean"][::4]) > 300
+
+
+def test_swings_that_cannot_be_scanned_are_not_called_converged():
+    values = draw(0, {"theta": 0.1, "switch_rate": 1, "learning_rate": 1}, DAYS + 1)
+    fit = plain_fit(
+        jaxdta.Counts(np.arange(4), np.delete(values, 9, 0), np.delete(range(DAYS + 1), 9))
+    )
+    assert not fit.summary["converged"]
+    assert any("cannot be relied on" in warning for warning in fit.summary["warnings"])
     assert rows_of(fit)[["estimate", "sd", "lower", "upper"]].notna().all(axis=None)
-    assert np.isfinite(jaxdta.forecast(fit, days=3).counts[["mean", "sd"]]).all(axis=None)
 
 
 @pytest.mark.parametrize(
