@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import equinox as eqx
+import jax
 import numpy as np
 
 from jaxdta.inference.box_newton import Minimum
@@ -12,6 +14,7 @@ from jaxdta.inference.learning_evidence import VAGUE, normal_with
 from jaxdta.inference.priors import Normal
 from jaxdta.inference.profile import Z
 from jaxdta.inference.rates import Rates
+from jaxdta.inference.variation import Values, Variation
 
 RATES = ("switch_rate", "learning_rate")
 # Learning is claimed if the days' gains in log density sum to this many standard errors, and to
@@ -90,7 +93,7 @@ class Fitted:
         )
 
     def margin(self) -> float:
-        return float(self.rates.variation.process(self.values).margin())
+        return float(_margin(self.rates.variation, jax.tree.map(np.asarray, self.values)))
 
     def covariance(self, names: Sequence[str]) -> np.ndarray:
         """To first order, with no number less sure than if it were uniform between its bounds."""
@@ -139,6 +142,11 @@ class Fitted:
             figures |= {f"{name}_error": float(100 * error / max(level, 1e-9))}
         gains = densities[0] - densities[1]
         return figures | {"log_score_gain_sd": float(gains.std() / len(gains) ** 0.5)}
+
+
+@eqx.filter_jit
+def _margin(variation: Variation, values: Values) -> jax.Array:
+    return variation.process(values).margin()
 
 
 def rows_of(learning: Fitted, chosen: Fitted) -> dict[str, Row]:

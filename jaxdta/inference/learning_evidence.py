@@ -22,13 +22,13 @@ from jaxdta.inference.rates import DAY_SPREADS
 from jaxdta.inference.rounds import Progress
 from jaxdta.inference.scanned import Scanned
 from jaxdta.inference.sources import Readings, Source
-from jaxdta.inference.terms import Effects
+from jaxdta.inference.terms import Effects, inner
 from jaxdta.inference.variation import Series, Values, Variation
 from jaxdta.likelihood.days import Days, arrange_days
 from jaxdta.likelihood.gaussian import gaussian_log_likelihood
 from jaxdta.likelihood.linalg import invert
 from jaxdta.likelihood.sample import Sample, Scatter
-from jaxdta.model.autoregression import autocovariances
+from jaxdta.model.autoregression import Modes, autocovariances
 
 # The precision of knowing next to nothing about the theta effect.
 VAGUE = 0.01
@@ -36,17 +36,31 @@ _FARTHEST = 2.0
 
 
 class Feedback(Source):
-    """The feedback's evidence on the theta effect, as one normal observation of it."""
+    """The feedback's strength, which is theta times the costs' slopes, as one normal observation.
+
+    It is `known` on the scale of the theta effect, for the `slope`s at which it was measured.
+    `weight` is each slope's share in it, over that slope.
+    """
 
     known: Normal
+    slope: Float[Array, " link"]
+    weight: Float[Array, " link"]
+
+    @classmethod
+    def of(cls, known: Normal, modes: Modes) -> "Feedback":
+        telling = np.asarray(modes.feedback) ** 2
+        weight = telling @ np.asarray(modes.into) ** 2 / (telling.sum() + np.finfo(float).tiny)
+        parts = np.zeros(1, int), Normal(*map(np.float64, known)), modes.slope, weight
+        return cls(*jax.device_put(parts))
 
     def readings(
         self, indices: Indices, behaviour: Behaviour, effects: Effects, flow: Float[Array, " link"]
     ) -> Readings:
-        def predict(effects: Effects, *_: Array) -> Array:
-            return effects["theta"][None]
+        def predict(effects: Effects, flow: Array, _: Array) -> Array:
+            steeper = 1 + self.weight @ (behaviour.link_cost(effects).slope(flow) - self.slope)
+            return jnp.log1p(steeper * behaviour.theta(effects) * behaviour.trip_cost)[None]
 
-        residual = self.known.centre - predict(effects)
+        residual = self.known.centre - predict(effects, flow, flow)
         return Readings(predict, residual, jnp.full(1, self.known.sd**2), {})
 
 
@@ -73,7 +87,7 @@ def with_evidence(
     pooled = variation.pooled(values)
     excess, scatter = _sample_excess(variation, series, values, np.asarray(pooled.mean), singular)
     known = jax.device_put(np.ones(excess.shape, bool))
-    feedback = Feedback(*jax.device_put((np.zeros(1, int), Normal(*map(np.float64, theta)))))
+    feedback = Feedback.of(theta, variation.model.modes)
     problem = dataclasses.replace(
         static,
         days=arrange_days(np.asarray(pooled.mean)),
@@ -143,14 +157,22 @@ def without_daily_spreads(
     return assumptions, dataclasses.replace(progress, spreads=spreads, pair_noise=None)
 
 
-def theta_from_means(posterior: Posterior, effects: Effects, feedback: Normal) -> Normal:
-    """The posterior of the theta effect, with the evidence of the `feedback` divided out."""
-    variance, theta = float(_theta_variance(posterior, effects)), float(effects["theta"])
+def theta_from_means(
+    problem: Problem, posterior: Posterior, progress: Progress, doubt: float = 1.0
+) -> Normal:
+    """The posterior of the feedback's strength, with any `Feedback` of the problem divided out.
+
+    It is on the scale of the theta effect, for the present slopes. `doubt` widens it.
+    """
+    theta = float(progress.effects["theta"])
+    variance, slope, told = map(
+        float, _strength(problem, posterior, progress.effects, progress.flow)
+    )
     if variance <= 0:
         return Normal(theta, VAGUE**-0.5)
     # Without a prior the metric is damped by a precision of 1.
-    precision = 1 / variance - posterior.assumptions.flat - feedback.sd**-2
-    return normal_with(theta, (theta - feedback.centre) / feedback.sd**2, precision)
+    precision = 1 / variance - posterior.assumptions.flat - told
+    return normal_with(theta, slope, precision / doubt**2)
 
 
 def normal_with(at: float, slope: float, precision: float) -> Normal:
@@ -160,6 +182,16 @@ def normal_with(at: float, slope: float, precision: float) -> Normal:
 
 
 @eqx.filter_jit
-def _theta_variance(posterior: Posterior, effects: Effects) -> Float[Array, ""]:
-    unit = jax.tree.map(jnp.zeros_like, effects) | {"theta": jnp.ones(())}
-    return posterior.metric(unit)["theta"]
+def _strength(
+    problem: Problem, posterior: Posterior, effects: Effects, flow: Float[Array, " link"]
+) -> tuple[Array, Array | float, Array | float]:
+    """Its posterior variance, and the slope and curvature of the feedback's misfit in it."""
+    gradient = jax.tree.map(jnp.zeros_like, effects) | {"theta": jnp.ones(())}
+    slope = told = 0.0
+    if problem.sources and isinstance(feedback := problem.sources[-1], Feedback):
+        gradient = posterior.metric.jacobian.backward(jnp.zeros(problem.n_rows).at[-1].set(1))
+        _, residual, variance, _ = feedback.readings(
+            problem.indices, problem.behaviour, effects, flow
+        )
+        slope, told = -residual[0] / variance[0], 1 / variance[0]
+    return inner(gradient, posterior.metric(gradient)), slope, told

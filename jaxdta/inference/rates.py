@@ -23,6 +23,7 @@ OWN_SPREADS = {
     "count_drift": Spread(0.01, 1.5, 0.01),
     "time_sd": Spread(0.05, 1.5, 0.05),
     "time_drift": Spread(0.01, 1.5, 0.01),
+    "time_response": Spread(1.0, 0.5, 1.0),
     "start_sd": Spread(0.1, 2.5, 1.0),
 }
 # Rates are searched as log(rate + this), which reaches a rate of 0.

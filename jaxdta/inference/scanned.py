@@ -79,8 +79,8 @@ class Scanned(Variation):
             block_diag(of_start, jnp.diag(self.wide)),
         )
         days = jnp.roll(self.flows, 1, axis=0), timeline.values, timeline.gaps[timeline.kind] == 0
-        (*_, state, covariance), found = jax.lax.scan(step, first, days)
-        return Filtered(*found, state, covariance)
+        (*_, state, covariance), (log_density, expected) = jax.lax.scan(step, first, days)
+        return Filtered(log_density, expected, state, covariance)
 
     @eqx.filter_jit
     def pooled(self, values: Values) -> Pooled:

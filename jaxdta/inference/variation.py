@@ -73,11 +73,26 @@ class Variation(eqx.Module):
     def process(self, values: Values) -> Autoregression:
         """Theta here scales the feedback alone: the flows about which it acts are held."""
         rule = Learning(values["switch_rate"], values["learning_rate"], self.model.learning.memory)
-        covariance = values.get("flow_noise", 1.0) ** 2 * self.model.covariance
-        return replace(self.model, learning=rule, theta=values["theta"], covariance=covariance)
+        gain = jnp.pad(self._gain(values), (self.model.n_modes, 0), constant_values=1)
+        spread = values.get("flow_noise", 1.0) * gain
+        return replace(
+            self.model,
+            learning=rule,
+            theta=values["theta"],
+            covariance=jnp.outer(spread, spread) * self.model.covariance,
+            response=gain[:, None] * self.model.response,
+        )
+
+    def _gain(self, values: Values) -> Float[Array, " reading"]:
+        """Travel times follow flows `time_response` times as steeply as the cost function says."""
+        return jnp.where(self.timed, values.get("time_response", 1.0), 1.0)
 
     def disturbance(self, values: Values) -> Disturbance:
-        daily, drift = sum_terms(self.terms, values, len(self.wide))
+        gains = jnp.outer(self._gain(values), self._gain(values))
+        terms = {
+            name: term if term.ndim == 1 else gains * term for name, term in self.terms.items()
+        }
+        daily, drift = sum_terms(terms, values, len(self.wide))
         return Disturbance(
             daily=add_diagonal(daily, self.least_variance),
             drift=drift if values.keys() & DRIFT_TERMS else None,

@@ -48,6 +48,7 @@ _SPREADS = {
     "demand_drift": "Slow drift in a pair's demand",
     "count_drift": "Slow drift in a link's counts",
     "time_sd": "Daily noise of a travel time, relative to its mean",
+    "time_response": "How steeply daily travel times follow flows, relative to the cost function",
     "time_drift": "Slow drift in a link's travel times",
     "drift_persistence": "Share of a drift that is left a day later",
     "start_sd": "How far from equilibrium a series of days starts",

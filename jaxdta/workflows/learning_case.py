@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxdta.inference.learning_evidence import VAGUE, Evidence, theta_from_means, with_evidence
+from jaxdta.inference.learning_evidence import Evidence, theta_from_means, with_evidence
 from jaxdta.inference.priors import SCALARS, Normal
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.rates import DAY_SPREADS, Rates, coordinates
@@ -70,10 +70,9 @@ class Case:
         used = used_counts(fit.period.study, counts, static.specification, fit.routes)
         series = fitted_series(fit, counts, used, calendar)
         links = index_links(static.stack.routes([fit.routes]))
-        view, effects = _view(static, static, links, series, plan), static.progress.effects
-        nothing = Normal(float(effects["theta"]), VAGUE**-0.5)
-        centre, sd = theta_from_means(static.posterior, effects, nothing)
-        readings, theta = telling_readings(view.model, series), Normal(centre, _STATIC_DOUBT * sd)
+        view = _view(static, static, links, series, plan)
+        theta = theta_from_means(static.problem, static.posterior, static.progress, _STATIC_DOUBT)
+        readings = telling_readings(view.model, series)
         return cls(static, plan, links, used, calendar, series, view, readings, theta)
 
     def without_weekends(self) -> "Case":
@@ -96,10 +95,10 @@ class Case:
         # The static fit may be far off, if the days are.
         return replace(self, flows=flows, theta=SCALARS["theta"])
 
-    def moved(self, solution: Solution, feedback: Normal) -> "Case":
-        """About the effects of a `solution`, which was told `feedback` of theta."""
+    def moved(self, solution: Solution) -> "Case":
+        """About the effects of a `solution`."""
         view = _view(self.static, solution, self.links, self.series, self.plan)
-        theta = theta_from_means(solution.posterior, solution.progress.effects, feedback)
+        theta = theta_from_means(solution.problem, solution.posterior, solution.progress)
         return replace(self, view=view, theta=theta)
 
     def rates(self) -> Rates:
@@ -110,7 +109,7 @@ class Case:
             names += DRIFTS
             held = {"demand_drift": 0.0} | held if specification.law == "fixed" else held
         if self.series.timed.any():
-            names += ["time_sd"] + ["time_drift"] * specification.robust
+            names += ["time_sd", "time_response"] + ["time_drift"] * specification.robust
         trip_cost = float(self.static.problem.behaviour.trip_cost)
         own = coordinates(names, RANGES, trip_cost, self.theta)
         held = {name: value for name, value in held.items() if name in own}

@@ -163,10 +163,9 @@ def _take_turns(
     solution = replace(static, unknowns=unknowns, progress=progress)
     for _ in range(_MAX_TURNS):
         search.report(", ".join(f"{name} {chosen.values[name]:.3g}" for name in RATES))
-        feedback = chosen.theta_from_feedback()
-        problem, remainder = case.evidence(chosen.values, feedback)
+        problem, remainder = case.evidence(chosen.values, chosen.theta_from_feedback())
         solution = _refit(replace(solution, problem=problem), search)
-        case = case.moved(solution, feedback)
+        case = case.moved(solution)
         chosen = chosen.again(case.rates() if found else case.rates().without_learning())
         settled = chosen.mode.gain < _TOLERANCE + _TOLERANCE_A_READING * len(case.readings)
         if settled or _stopped(case, chosen):

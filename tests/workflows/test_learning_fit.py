@@ -157,3 +157,14 @@ def test_swings_that_cannot_be_scanned_are_not_called_converged():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(jaxdta.InputError, match=message):
         jaxdta.fit(**STUDY, counts=as_counts(np.ones((4, 4))), dynamics="learning", **options)
+
+
+def test_daily_travel_times_give_the_rates_beside_one_noisy_count():
+    flows, random, network = draw(0, TRUTH)[:-1], np.random.default_rng(0), STUDY["network"]
+    times = network.free_flow_time * (1 + 0.15 * (flows / 160) ** 4)
+    wide = pd.DataFrame(times * random.lognormal(0, 0.01, times.shape), columns=network.link_ids)
+    counts = as_counts(np.round(flows + random.normal(0, 10, flows.shape))[:, :1])
+    times = wide.assign(day=counts.days).melt("day", var_name="link_id", value_name="travel_time")
+    fit = jaxdta.fit(**STUDY, counts=counts, times=times, dynamics="learning")
+    assert_near(fit, TRUTH | {"demand": 400})
+    assert rows_of(fit).loc[["switch_rate", "learning_rate"], "sd"].max() < 0.04

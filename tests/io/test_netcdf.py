@@ -1,0 +1,74 @@
+import dataclasses
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import xarray
+
+import jaxdta
+from jaxdta.io.netcdf import encode_fit, read_fit
+
+# A default day-to-day fit of simulated counts on the figure of eight. Never write it anew.
+VERSION_1 = Path(__file__).with_name("fit_version_1.nc")
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return Path(shutil.copy(VERSION_1, tmp_path / "fit.nc"))
+
+
+def test_a_version_1_file_gives_the_forecast_that_it_always_gave():
+    ahead = jaxdta.forecast(VERSION_1, days=1).counts
+    np.testing.assert_allclose(ahead["mean"], [217.21, 189.09, 227.24, 177.67], atol=0.01)
+    # The spread is that of 8,192 draws.
+    np.testing.assert_allclose(ahead["sd"], [13.6, 12.7, 14.0, 13.6], 4 / 8192**0.5)
+
+
+def test_every_field_comes_back_as_it_was_written(tmp_path):
+    stored = read_fit(VERSION_1)
+    labels = np.array(["007", "Öst <1>", "=a b", "4"])
+    roads = dataclasses.replace(stored.roads, link_id=labels, from_node=None, to_node=None)
+    days = len(stored.periods[0].day)
+    periods = (
+        dataclasses.replace(stored.periods[0], period="kväll", memory=3, series=np.full(days, "x")),
+        dataclasses.replace(stored.periods[0], period="08", count=None, origin=np.array([70_000])),
+    )
+    (tmp_path / "fit.nc").write_bytes(encode_fit(type(stored)(roads, periods)))
+    found = read_fit(tmp_path)
+    for one, other in zip((found.roads, *found.periods), (roads, *periods), strict=True):
+        np.testing.assert_equal(vars(one), vars(other))
+
+
+def test_xarray_opens_it_and_every_variable_says_what_it_is():
+    with xarray.open_datatree(VERSION_1, engine="h5netcdf") as tree:
+        assert tree.attrs["format_version"] == 1
+        assert tree["period_1/count"].dims == ("day", "counted")
+        assert all(v.attrs["long_name"] for node in tree.subtree for v in node.variables.values())
+
+
+def test_a_newer_file_is_refused(copy):
+    with h5py.File(copy, "r+") as file:
+        file.attrs["format_version"] = 99
+    with pytest.raises(jaxdta.InputError, match=r"format version 99.*Upgrade"):
+        read_fit(copy)
+
+
+@pytest.mark.parametrize("length", [0, 7, 20_000])
+def test_a_file_cut_short_is_refused(copy, length):
+    copy.write_bytes(copy.read_bytes()[:length])
+    with pytest.raises(jaxdta.InputError, match="is damaged"):
+        read_fit(copy)
+
+
+def test_a_changed_value_is_noticed(copy):
+    with h5py.File(copy, "r+") as file:
+        file["period_1/route_links"][0] = 200
+    with pytest.raises(jaxdta.InputError, match="is damaged"):
+        read_fit(copy)
+
+
+def test_a_folder_without_a_fit_is_refused(tmp_path):
+    with pytest.raises(jaxdta.InputError, match=r"fit\.nc does not exist"):
+        read_fit(tmp_path)
