@@ -16,6 +16,18 @@ from jaxdta.likelihood.sample import Scatter
 _GROSS_ERROR = 0.2
 
 
+def _grossness(variances: Scalars) -> Array | float:
+    return sum(variances.get(name, 0.0) for name in LASTING_SPREADS) / _GROSS_ERROR**2
+
+
+def allowed_errors(
+    linear: Linearised, variances: Scalars, trust: Float[Array, " #row"]
+) -> Float[Array, "row row"]:
+    """The covariance of the lasting errors, widened where the counts' are gross."""
+    counted, errors = slice(len(linear.centre)), linear.errors(variances, trust)
+    return errors.at[counted, counted].multiply(1 + _grossness(variances) ** 2)
+
+
 def held_noise(
     problem: Problem,
     assumptions: Assumptions,
@@ -23,11 +35,9 @@ def held_noise(
     variances: Scalars,
     errors: Float[Array, "row row"],
 ) -> Noise:
-    """The noise at these `variances`. `errors` is the covariance of the lasting errors."""
+    """The noise at these `variances`. `errors` are those of `allowed_errors`."""
     daily, counted = linear.noise(variances), slice(len(problem.counted))
     pooled = pool_days(linear.of_flow + daily, problem.days)
-    grossness = sum(variances.get(name, 0.0) for name in LASTING_SPREADS) / _GROSS_ERROR**2
-    errors = errors.at[counted, counted].multiply(1 + grossness**2)
     of_mean = linear.all_rows(pooled).covariance + errors
     held = cholesky(of_mean[counted, counted]), pooled.remainder
     if not assumptions.uses_covariance:
@@ -35,7 +45,7 @@ def held_noise(
 
     scatter = problem.scatter or _scatter(problem, assumptions, pooled.covariance)
     # A model that misses the means misses the covariance too, and more days do not mend that.
-    weight = 1 / (1 + grossness * scatter.days)
+    weight = 1 / (1 + _grossness(variances) * scatter.days)
     shared = pooled.mean, of_mean, Scatter(scatter.precision, weight * scatter.days)
     if problem.small is not None:
         return SmallNoise(*shared)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.noise import Noise
-from jaxdta.inference.noise_choice import held_noise
+from jaxdta.inference.noise_choice import allowed_errors, held_noise
 from jaxdta.inference.optimiser import Descent, minimise
 from jaxdta.inference.pairs import CELLS
 from jaxdta.inference.priors import THETA_LIMIT, Assumptions
@@ -94,7 +94,7 @@ def posterior(
 ) -> Posterior:
     """Fix the spreads, and build the metric at `effects`."""
     variances = assumptions.variances(spreads.log)
-    errors = linear.errors(variances, spreads.trust)
+    errors = allowed_errors(linear, variances, spreads.trust)
     noise = held_noise(problem, assumptions, linear, variances, errors)
     prior = damped = assumptions.effect_variances(variances)
     # The mean of a lognormal variance, short of its far tail, which the counts rule out.

@@ -126,15 +126,19 @@ def test_a_static_fits_uncertainty_is_carried_to_a_changed_network(static):
     np.testing.assert_allclose(sd[0] ** 2 - mean[0], wanted, 0.05)
 
 
-def test_a_counted_link_is_forecast_at_its_counts_level_on_its_weekday(town):
+def test_badly_wrong_detectors_are_forecast_at_their_own_level_on_the_weekday(town):
     counts = pd.read_csv(town / "counts.csv")
-    link, friday = counts["link_id"][0], pd.to_datetime(counts["date"]).dt.day_of_week == 4
-    counts["count"] *= np.where(counts["link_id"] == link, 2, 1) * np.where(friday, 1.2, 1)
+    link, friday = (
+        pd.factorize(counts["link_id"])[0],
+        pd.to_datetime(counts["date"]).dt.day_of_week == 4,
+    )
+    error = np.random.default_rng(0).lognormal(0, 0.6, link.max() + 1)
+    counts["count"] *= error[link] * np.where(friday, 1.2, 1)
     fit = jaxdta.fit(network=town / "links.csv", demand=town / "demand.csv", counts=counts)
     ahead = jaxdta.forecast(fit, days=5).counts.set_index(["date", "link_id"])["mean"]
-    level = counts["count"][(counts["link_id"] == link) & ~friday].mean()
-    assert fit.links.set_index("link_id").loc[link, "flow"] < 0.75 * level
-    assert ahead["2024-03-25", link] == pytest.approx(level, 0.03)
+    level = counts[~friday].groupby("link_id")["count"].mean()
+    assert abs(fit.links.set_index("link_id")["flow"] / level - 1).median() > 0.15
+    assert abs(ahead["2024-03-25"] / level - 1).median() < 0.03
     assert ahead["2024-03-29"].sum() / ahead["2024-03-25"].sum() == pytest.approx(1.2, 0.05)
 
 
