@@ -19,7 +19,7 @@ from jaxdta.sampling.diagnostics import summarise_draws
 from scripts.measure import measure
 
 # Each of these takes up to 1,023 gradients.
-WARM_UP, DRAWS = 25, 40
+WARM_UP, DRAWS = 19, 20
 
 
 def whitened(files: dict[str, Path], folder: Path) -> dict[str, float]:

@@ -22,7 +22,7 @@ from jaxdta.sampling.diagnostics import summarise_draws
 # Draws made by one call of the compiled code.
 _BLOCK = 25
 # Unless told how many to draw, chains run until they reach these, or the most that they may make.
-_ENOUGH_ESS, _ENOUGH_RHAT, _GROWTH = 500, 1.02, 1.3
+_ENOUGH_ESS, _ENOUGH_RHAT, _GROWTH = 500, 1.02, 1.15
 # With more coordinates than this the whitening is not refined by the density's own curvature.
 _MOST_DENSE, _STEP, _LEAST_CURVATURE = 2000, 1e-3, 0.25
 _FEW_COORDINATES, _TREE_DEPTH, _START_TRIES = 100, 8, 8
@@ -35,7 +35,7 @@ class Schedule(NamedTuple):
     least: int
     most: int
     repeats: int = 1
-    acceptance: float = 0.8
+    acceptance: float = 0.7
     adapts_mass: bool = False
 
 
