@@ -5,6 +5,8 @@ from pathlib import Path
 import jax
 import pytest
 
+from jaxdta.compiled import make_room
+
 jax.config.update("jax_enable_x64", True)
 
 
@@ -19,6 +21,11 @@ def pytest_configure(config):
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def room_to_compile():
+    make_room()
 
 
 @pytest.fixture(scope="session")

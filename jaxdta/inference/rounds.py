@@ -10,6 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxdta.compiled import make_room
 from jaxdta.inference.behaviour import COST_ERRORS, scale_cost_errors
 from jaxdta.inference.linearised import Linearised, linearise
 from jaxdta.inference.pair_noise import PAIR_SPREAD, PairNoise, learn_pair_noise
@@ -134,6 +135,7 @@ def fit_round(
     max_evaluations: int | None = None,
 ) -> tuple[Progress, Posterior]:
     """The fit has converged when a fresh linearisation and fresh spreads no longer move it."""
+    make_room()
     effects, effort = progress.effects, _effort(assumptions, problem.n_rows)
     state, jacobian, linear = linearise_at(problem, assumptions, progress)
     most_fall = 1.0 if progress.rounds < _CAUTIOUS_ROUNDS else 3.0

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxdta.compiled import make_room
 from jaxdta.errors import InputError, InputWarning, name_some
 from jaxdta.io import read_counts, read_demand, read_network, read_routes
 from jaxdta.io.sources import Source, split_part
@@ -106,6 +107,7 @@ def _some_pairs(demand: Demand, rows: Int[np.ndarray, " pair"]) -> Demand:
 def running() -> Generator[list[str]]:
     """Compute in 64 bits, and collect the input warnings for the result's summary."""
     notes: list[str] = []
+    make_room()
     with jax.enable_x64(True), warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
         show_other = warnings.showwarning
