@@ -50,8 +50,10 @@ def make_truth(world: World, seed: int, demand: jaxdta.Demand | None = None, **c
 
 
 def times(truth: Truth) -> Case:
-    days = [truth.flows.links.assign(day=day) for day in range(10)]
-    table = pd.concat(days)[["day", "link_id", "cost"]].rename(columns={"cost": "travel_time"})
+    network, links = truth.world.network, truth.flows.links
+    time = network.free_flow_time * (1 + ALPHA * (links["flow"] / network.capacity) ** BETA)
+    days = [links[["link_id"]].assign(day=day, travel_time=time) for day in range(10)]
+    table = pd.concat(days)
     lasting = np.tile(truth.random.lognormal(0, 0.02, len(days[0])), len(days))
     table["travel_time"] *= TIME_SCALE * lasting * truth.random.lognormal(0, 0.05, len(table))
     return Case({"times": table}, {"alpha": ALPHA, "beta": BETA, "time_scale": TIME_SCALE}, "flows")

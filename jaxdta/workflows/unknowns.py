@@ -33,6 +33,8 @@ from jaxdta.workflows.stack import Stack
 # A prior far below the rest is a stand-in for zero, and says little by how far below it is.
 _MOST_TILT = 6.0
 _SWEEPS = 5
+# Noise does not make a pair's two directions differ by more than twice this, in logs.
+_MOST_LEAN = 0.5
 # The most that a prior's own roughness can raise the median of the prior on cell_sd.
 _ROUGHEST = 0.6
 
@@ -166,7 +168,7 @@ def _demand_prior(
         ends = pairs.origin, pairs.destination
         back = pd.MultiIndex.from_arrays(ends).get_indexer(pd.MultiIndex.from_arrays(ends[::-1]))
         lopsided = np.where(back < 0, 0, tilt - tilt[back]) / 2
-        terms["asymmetry"] = _term((), weight=lopsided)
+        terms["asymmetry"] = _term((), weight=np.clip(lopsided, -_MOST_LEAN, _MOST_LEAN))
         # If the two directions should agree, this is the noise in each cell.
         noise, cell = min(math.sqrt(2 * lopsided.var()), _ROUGHEST), spreads["cell_sd"]
         if cell.log_sd:

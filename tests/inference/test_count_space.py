@@ -60,12 +60,14 @@ def test_sensitivities_match_differentiating_the_equilibrium(lone):
     backward = ravel_pytree(lone.jacobian.backward(weight))[0]
     np.testing.assert_allclose(backward, weight @ dense, 1e-7, 1e-7)
     variances = lone.posterior.prior_variances
-    np.testing.assert_allclose(
+    expected = dense * lone.diagonal(variances) @ dense.T
+    # As correlations, since single entries nearly cancel.
+    size = np.sqrt(np.outer(np.diag(expected), np.diag(expected))) + 1e-6
+    for found in (
         total_covariance(lone.linear.by_effect, variances),
-        dense * lone.diagonal(variances) @ dense.T,
-        1e-7,
-        1e-10,  # Entries that nearly cancel, in a matrix of up to 1e4.
-    )
+        lone.jacobian.covariance(variances),
+    ):
+        np.testing.assert_allclose(found / size, expected / size, 0, 1e-7)
 
 
 def test_metric_and_intervals_match_the_dense_posterior(lone):

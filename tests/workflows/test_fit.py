@@ -209,7 +209,7 @@ def test_profiles_match_a_general_optimiser_on_the_likelihood():
 
     def best(theta):
         found = optimize.minimize_scalar(
-            lambda demand: -eight_log_likelihood(demand, theta, values), bounds=(10, 1000)
+            lambda log: -eight_log_likelihood(np.exp(log), theta, values), bounds=(2, 25)
         )
         return -found.fun
 
