@@ -61,6 +61,8 @@ def responses(
     unit = jnp.broadcast_to(jnp.eye(width), of_choice.shape)
     rows = by_flow.reshape(len(by_flow), n_blocks, width).swapaxes(0, 1)
     both, blocks = (rows, rows @ of_choice), (None, None)
+    if links is None and n_blocks == 1:
+        links = jnp.arange(width)
     if links is None:
         blocks = congestion.respond(unit, of_choice)
     else:

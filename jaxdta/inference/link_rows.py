@@ -34,8 +34,11 @@ class LinkRows(eqx.Module):
         return self.restricted(jnp.arange(self.dense.shape[1])).dense
 
     def restricted(self, links: Int[Array, " chosen"]) -> "LinkRows":
-        """These links' rows, and the dense ones."""
-        assert self.blocks is not None
+        """From a row for every link to these links' rows. The rows after them stay."""
+        if self.blocks is None:
+            return LinkRows(
+                None, jnp.vstack([self.dense[links], self.dense[self.dense.shape[1] :]])
+            )
         return LinkRows(None, jnp.vstack([side_by_side(picked(self.blocks, links)), self.dense]))
 
 
@@ -43,6 +46,8 @@ def picked(
     blocks: Float[Array, "block width column"], links: Int[Array, " chosen"]
 ) -> Float[Array, "block chosen column"]:
     """These rows of a block-diagonal matrix. Each is zero but in its own block."""
+    if len(blocks) == 1:
+        return blocks[:, links]
     block, row = jnp.divmod(links, blocks.shape[1])
     return blocks[:, row] * (block[None] == jnp.arange(len(blocks))[:, None])[:, :, None]
 
