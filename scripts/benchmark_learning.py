@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +20,7 @@ NOISE = {"count_noise": 0.5, "day_sd": 0.02}
 
 
 def write_inputs(network: Path, folder: Path) -> None:
-    """Simulated counts, and the network without its busiest link between two junctions."""
+    """Simulated counts, and the network without its busiest link that has a way round."""
     truth = network.with_name("Anaheim_trips.tntp")
     counts = jaxdta.simulate(
         network=network, demand=truth, days=DAYS, dynamics="learning", fix=TRUTH | NOISE
@@ -33,9 +34,13 @@ def write_inputs(network: Path, folder: Path) -> None:
     links = pd.DataFrame(
         {"link_id": roads.link_ids} | {name: getattr(roads, name) for name in names}
     )
-    forks = (links.groupby(end)[end].transform("size") > 2 for end in ("from_node", "to_node"))
-    closed = np.argmax(means.to_numpy() * np.prod(list(forks), axis=0))
-    links.drop(index=closed).to_csv(folder / "changed.csv", index=False)
+    pairs, time = jaxdta.read_demand(truth), roads.free_flow_time
+    for closed in np.argsort(-means.to_numpy()):
+        shut = replace(roads, free_flow_time=np.where(np.arange(len(time)) == closed, np.inf, time))
+        graph = jaxdta.road_graph(shut, pairs.origin, pairs.destination)
+        if len(jaxdta.shortest_routes(graph, time)) == len(pairs.trips):
+            links.drop(index=closed).to_csv(folder / "changed.csv", index=False)
+            return
 
 
 def main() -> None:

@@ -19,11 +19,13 @@ from jaxdta.inference.variation import Values, Variation
 RATES = ("switch_rate", "learning_rate")
 # Learning is claimed if the days' gains in log density sum to this many standard errors, and to
 # more than chance gives two more parameters. The first holds however wrong both models are.
-_CLAIM_ERRORS, _LEAST_GAIN = 1.645, 3.0
+_CLAIM_ERRORS, _LEAST_GAIN = 1.645, 5.0
 _EARLIER_SHARE = 0.75
 _MOST_HALVINGS = 12
 # A Hessian still serves after a move that gains no more than this.
 _NEARBY = 0.1
+# The log density that a search may leave ungained, until it is `sharpened`.
+_ROUGHLY = 0.02
 
 
 class Row(NamedTuple):
@@ -45,7 +47,7 @@ class Fitted:
         """Fit from `start`, slowed down until the process is stable, if it can be."""
         box, values = rates.box(), {**start, **rates.held}
         for _ in range(_MOST_HALVINGS):
-            mode = box.minimise(rates.point(values), like and like.mode.curvature)
+            mode = box.minimise(rates.point(values), like and like.curvature_for(rates), _ROUGHLY)
             if math.isfinite(mode.value):
                 return cls(rates, mode)
             values |= {name: values[name] / 2 for name in {*RATES, "theta"} - rates.held.keys()}
@@ -54,6 +56,14 @@ class Fitted:
     @property
     def values(self) -> dict[str, float]:
         return self.rates.values(self.mode.point)
+
+    def curvature_for(self, rates: Rates) -> np.ndarray:
+        """This fit's curvature, with the other posterior's prior on theta, which comes first."""
+        curvature = self.mode.curvature.copy()
+        if "theta" not in rates.held:
+            new, old = (one.coordinates["theta"].prior.sd ** -2 for one in (rates, self.rates))
+            curvature[0, 0] += max(new - old, VAGUE - 1 / np.linalg.inv(curvature)[0, 0])
+        return curvature
 
     def again(self, rates: Rates) -> "Fitted":
         """The fit of a similar posterior. Without one, this fit stands as not converged."""

@@ -23,7 +23,7 @@ Terms = dict[str, Float[Array, "reading *other"]]
 Values = Mapping[str, Float[Array, ""] | float]
 
 DRIFT_TERMS = ("drift_sd", "demand_drift", "count_drift", "time_drift")
-_MOST_MODES, _MOST_CORE = 32, 192
+_MOST_MODES, _MOST_CORE = 24, 192
 # The prior variance of a level over that of a day. Its effect is removed again when pooling.
 _WIDE = 100.0
 # No reading is surer than this share of its level's prior variance, which rounding would hide.

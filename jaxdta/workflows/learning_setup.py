@@ -19,7 +19,7 @@ from jaxdta.workflows.plain_counts import UsedCounts
 MAX_LINKS, MAX_COUNTED = 6_000, 2_000
 _FEWEST_DAYS = 5
 # The rates are fitted to as many readings as keep days × readings³ near this, and no fewer.
-_WORK, _FEWEST_READINGS = 100 * 80**3, 48
+_WORK, _FEWEST_READINGS = 100 * 64**3, 48
 _FEEDBACK_SHARE, _LEAST_NOISE = 0.75, 0.01
 _TIME_ROUNDING = 1e-3
 
