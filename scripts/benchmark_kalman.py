@@ -24,9 +24,9 @@ from jaxdta.model.autoregression import autoregression
 from jaxdta.model.learning import Learning
 from jaxdta.model.process import Process
 from jaxdta.model.series import sample_series
-from jaxdta.workflows.loading import load_network
-from jaxdta.workflows.routing import first_routes
-from jaxdta.workflows.study import load_study
+from jaxdta.workflows.given.loading import load_network
+from jaxdta.workflows.given.routing import first_routes
+from jaxdta.workflows.given.study import load_study
 
 # Theta, switch rate, learning rate and count noise.
 POINT = 0.5, 0.3, 0.2, 0.5

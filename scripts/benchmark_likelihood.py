@@ -22,8 +22,8 @@ from jaxtyping import Array, Float, Int
 
 import jaxdta
 from jaxdta.network.dependence import independent_columns
-from jaxdta.workflows.routing import first_routes
-from jaxdta.workflows.study import load_study
+from jaxdta.workflows.given.routing import first_routes
+from jaxdta.workflows.given.study import load_study
 
 N_COUNTED, N_DAYS, GAP_SHARE, THETA = 600, 60, 0.05, 0.5
 TARGET_RATIO, TARGET_ERROR = 20, 1e-9

@@ -16,10 +16,10 @@ import pandas as pd
 from scipy import stats
 
 import jaxdta
-from jaxdta.inference.density import Density, Guess
-from jaxdta.inference.joint import MarkovFlows, StaticFlows
-from jaxdta.inference.nuts import Target, run_nuts, schedule_for
-from jaxdta.inference.whitening import whiten
+from jaxdta.inference.mcmc.density import Density, Guess
+from jaxdta.inference.mcmc.joint import MarkovFlows, StaticFlows
+from jaxdta.inference.mcmc.nuts import Target, run_nuts, schedule_for
+from jaxdta.inference.mcmc.whitening import whiten
 from jaxdta.model.learning import Learning
 from jaxdta.model.process import Process, first_day, sample_days
 from jaxdta.sampling.flows import FlowSampler, flow_sampler

@@ -150,13 +150,13 @@ def describe_simulation(result: Simulation) -> Iterator[str]:
 
 def describe_flows(result: SampledFlows) -> Iterator[str]:
     summary = result.summary
-    yield f"{_outcome(summary)}: {summary['routes']:,} routes on {summary['days']:,} days"
+    yield f"{_outcome(summary)}: routes {summary['routes']:,}, days {summary['days']:,}"
     yield from _chains(summary)
 
 
 def _chains(summary: dict[str, Any]) -> Iterator[str]:
     if run := summary.get("sampler"):
         yield (
-            f"{run['chains']:,} chains of {run['draws']:,} draws: at worst {run['min_ess']:,.0f} "
+            f"{run['chains']:,} x {run['draws']:,} draws: at worst {run['min_ess']:,.0f} "
             f"effective draws, and R-hat {run['max_rhat']:.3f}"
         )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import block_diag, solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from jaxdta.inference.variation import Values, Variation, pseudo_inverse
+from jaxdta.inference.learning.variation import Values, Variation, pseudo_inverse
 from jaxdta.likelihood.gaussian import Pooled
 from jaxdta.likelihood.kalman import Filtered
 from jaxdta.likelihood.linalg import add_diagonal, cholesky, normal_log_density
@@ -26,7 +26,7 @@ class Scanned(Variation):
 
     `flows` are every link's on each day. A series begins near the equilibrium, or `from_free_flow`.
     The only unknown states are constants: the modes' error in that first memory, and a free
-    addition to each day's loading.
+    addition to each day's loading. Until a finite memory has filled, counts say nothing of either.
     """
 
     travel: Process
@@ -46,10 +46,11 @@ class Scanned(Variation):
         least_variance = jnp.maximum(self.least_variance, _LEAST_VARIANCE)
         first_day = before_first_day(process, process.cost(~self.from_free_flow * model.modes.flow))
         fresh, opening = (first_day, rule.settled(jnp.ones(1))), process.link_flow(first_day.share)
+        any_day, of_any_day = timeline.values.mean(axis=0), jnp.diag(timeline.values.var(axis=0))
 
         @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
         def step(carry: tuple[Past, Array, Array, Array], day: tuple) -> tuple[tuple, tuple]:
-            (past, left, state, covariance), (yesterday, counts, begins) = carry, day
+            (past, left, state, covariance), (yesterday, counts, begins, blind) = carry, day
             past, mean, of_day = scan_day(process, self.links, model.link, past, yesterday)
             left = rule.remember(left, jnp.zeros(1))
             pull = -model.theta * rule.recall(left)[0] * model.response[n_modes:]
@@ -63,7 +64,8 @@ class Scanned(Variation):
                 (*fresh, block_diag(of_start, covariance[-n:, -n:]), opening[model.link], of_first),
                 (past, left, covariance, mean, of_day),
             )
-            cross, mean = reads @ covariance, mean + reads @ state
+            reads, of_day = ~blind * reads, jnp.where(blind, of_any_day, of_day)
+            cross, mean = reads @ covariance, jnp.where(blind, any_day, mean + reads @ state)
             factor = cholesky(add_diagonal(of_day + cross @ reads.T, least_variance))
             gain = solve_triangular(factor, cross, lower=True)
             state += solve_triangular(factor, counts - mean, lower=True) @ gain
@@ -78,7 +80,10 @@ class Scanned(Variation):
             jnp.zeros(n_modes + n),
             block_diag(of_start, jnp.diag(self.wide)),
         )
-        days = jnp.roll(self.flows, 1, axis=0), timeline.values, timeline.gaps[timeline.kind] == 0
+        begins, number = timeline.gaps[timeline.kind] == 0, jnp.arange(len(self.flows))
+        age = number - jax.lax.cummax(number * begins)
+        blind = ~self.from_free_flow & (age < (rule.memory or 0))
+        days = jnp.roll(self.flows, 1, axis=0), timeline.values, begins, blind
         (*_, state, covariance), (log_density, expected) = jax.lax.scan(step, first, days)
         return Filtered(log_density, expected, state, covariance)
 

@@ -120,7 +120,10 @@ def flow_model(
     if isinstance(law, Fixed):
         fixed = np.rint(trips := of_pair @ route_flow).astype(np.int64)
         if not np.allclose(trips, fixed, rtol=1e-9, atol=1e-6):
-            raise InputError("Fixed demand must be a whole number of trips for each pair.")
+            raise InputError(
+                "Fixed demand must be a whole number of trips for each pair. Round the demand, or "
+                "use another --demand-law."
+            )
     elif isinstance(law, NegativeBinomial) and np.ndim(law.dispersion) == 0 and law.dispersion > 0:
         shape = 1 / float(law.dispersion)
     elif not isinstance(law, Poisson):

@@ -21,10 +21,10 @@ from jaxdta.network.values import Demand, Network, Routes
 from jaxdta.report.shown import Shown
 from jaxdta.workflows.dynamics_options import AnyChoice, EquilibriumKind
 from jaxdta.workflows.exports import flow_files, flow_names
-from jaxdta.workflows.loading import Loaded, load_network, travellers
+from jaxdta.workflows.given.loading import Loaded, load_network, travellers
+from jaxdta.workflows.given.routing import first_routes
+from jaxdta.workflows.given.study import File, GivenRoutes, Study, files_among, load_study, running
 from jaxdta.workflows.options import Law, check_choice, check_number, check_seed
-from jaxdta.workflows.routing import first_routes
-from jaxdta.workflows.study import File, GivenRoutes, Study, files_among, load_study, running
 from jaxdta.workflows.summary import summarise
 
 

@@ -15,9 +15,9 @@ from jaxdta.io.layout import MOST_ZONES
 from jaxdta.io.table import rank
 from jaxdta.network.values import Demand, DemandFile, Network
 from jaxdta.workflows.file_options import Export
+from jaxdta.workflows.given.periods import Period
+from jaxdta.workflows.given.study import File
 from jaxdta.workflows.options import check_choice
-from jaxdta.workflows.periods import Period
-from jaxdta.workflows.study import File
 
 _FLOWS, _OMX = "flows.geojson", "estimate.omx"
 _SUFFIXES = {"tntp": "tntp", "gmns": "csv"}

@@ -17,16 +17,20 @@ from jaxdta.io.stored import StoredFit
 from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.report.scores import percent_error
 from jaxdta.report.shown import Shown
-from jaxdta.workflows.calibrate import Search
-from jaxdta.workflows.calibration import Calibration, Solution
-from jaxdta.workflows.diagnosis import diagnose
+from jaxdta.workflows.day_to_day.store import stored_fit
 from jaxdta.workflows.dynamics_options import Dynamics, plan_learning
-from jaxdta.workflows.evidence_table import evidence_table, has_evidence
 from jaxdta.workflows.exports import plan_fit_exports
 from jaxdta.workflows.file_options import Export
-from jaxdta.workflows.fit_tables import link_table, od_table, outlier_table, parameter_table
-from jaxdta.workflows.inputs import Inputs, load_periods
-from jaxdta.workflows.likelihoods import calibrate_with
+from jaxdta.workflows.fitting.calibrate import Search
+from jaxdta.workflows.fitting.calibration import Calibration, Solution
+from jaxdta.workflows.fitting.diagnosis import diagnose
+from jaxdta.workflows.fitting.evidence_table import evidence_table, has_evidence
+from jaxdta.workflows.fitting.fit_tables import link_table, od_table, outlier_table, parameter_table
+from jaxdta.workflows.fitting.likelihoods import calibrate_with
+from jaxdta.workflows.fitting.profiles import check_profile, profile_tables
+from jaxdta.workflows.fitting.specification import specify
+from jaxdta.workflows.given.inputs import Inputs, load_periods
+from jaxdta.workflows.given.study import File, running, warn
 from jaxdta.workflows.options import (
     Choice,
     Fixes,
@@ -37,12 +41,8 @@ from jaxdta.workflows.options import (
     check_choice,
     check_seed,
 )
-from jaxdta.workflows.profiles import check_profile, profile_tables
 from jaxdta.workflows.reporting import encode_page
 from jaxdta.workflows.sampler_options import plan_run
-from jaxdta.workflows.specification import specify
-from jaxdta.workflows.store import stored_fit
-from jaxdta.workflows.study import File, running, warn
 from jaxdta.workflows.summary import summarise
 
 _FILES = ["od.csv", "links.csv", "parameters.csv", "outliers.csv", "summary.json", "report.html"]
@@ -132,11 +132,11 @@ def fit(
         if plan is None:
             chosen = calibrate_with(likelihood, model, periods, specification, search)
         else:
-            from jaxdta.workflows.learning_fit import learn_with
+            from jaxdta.workflows.day_to_day.learning_fit import learn_with
 
             chosen = learn_with(likelihood, model, plan, periods, specification, search)
         fits, stored = chosen.fits, stored_fit(chosen.fits, inputs)
-        _warn_of(fits)
+        _warn_of(fits, chosen.likelihood)
         tables = {
             "od": _stack(fits, od_table),
             "links": _stack(fits, lambda one: link_table(one, hours)),
@@ -175,9 +175,9 @@ def fit(
     return result
 
 
-def _warn_of(fits: list[Calibration]) -> None:
+def _warn_of(fits: list[Calibration], likelihood: str) -> None:
     """What holds for every period is said once."""
-    messages = [list(diagnose(one)) for one in fits]
+    messages = [list(diagnose(one, likelihood)) for one in fits]
     for one, own in zip(fits, messages, strict=True):
         for message in own:
             everywhere = all(message in others for others in messages)

@@ -18,14 +18,16 @@ from jaxdta.io.stored import StoredFit, StoredPeriod
 from jaxdta.network.calendar import Calendar, weekday_of
 from jaxdta.network.values import Network
 from jaxdta.report.shown import Shown
-from jaxdta.workflows.days_ahead import days_ahead
+from jaxdta.workflows.day_to_day.days_ahead import days_ahead
+from jaxdta.workflows.day_to_day.scene import fitted_scene
 from jaxdta.workflows.fit import Fit
+from jaxdta.workflows.given.study import MAX_LINKS, File, files_among, load_roads, running, warn
 from jaxdta.workflows.options import check_seed
-from jaxdta.workflows.scene import fitted_scene
-from jaxdta.workflows.study import MAX_LINKS, File, files_among, load_roads, running, warn
 from jaxdta.workflows.summary import summarise
 
 _FILES = ["forecast.csv", "forecast.json"]
+# A rate with a larger standard error than this is little better known than before the counts.
+_VAGUE_RATE = 0.2
 _MAX_DAYS, _MAX_ROWS = 3_660, 20_000_000
 
 
@@ -96,7 +98,10 @@ def _period_table(
     if not period.converged:
         warn("The fit did not converge, so neither can this forecast be relied on.")
     if len(period.day) == 1:
-        warn("The fit saw one day, so the intervals allow only for the demand law's variation.")
+        warn("The fit saw one day, so days are taken to vary as the demand law says.")
+    rates = period.rate_covariance
+    if changed and rates is not None and rates[1, 1] > _VAGUE_RATE**2:
+        warn("The fit says little about learning_rate, and so about how fast traffic settles.")
     calendar = Calendar.of(period.day, period.series)
     when, ahead = calendar.following(days, period.working_days)
     found = days_ahead(fitted_scene(stored.roads, period), changed, ahead, seed)

@@ -10,12 +10,12 @@ from jaxtyping import Array, ArrayLike
 from numpyro.distributions import Distribution, Normal, TruncatedNormal
 
 from jaxdta.errors import InputError
-from jaxdta.inference.density import Density
-from jaxdta.inference.filtered_days import FilteredDays
+from jaxdta.inference.learning.filtered_days import FilteredDays
+from jaxdta.inference.mcmc.density import Density
 from jaxdta.inference.priors import THETA_LIMIT
 from jaxdta.precision import require_double_precision
-from jaxdta.workflows.densities import density_of
-from jaxdta.workflows.unknowns import Unit
+from jaxdta.workflows.fitting.densities import density_of
+from jaxdta.workflows.fitting.unknowns import Unit
 
 if TYPE_CHECKING:
     from jaxdta.workflows.fit import Fit

@@ -26,10 +26,8 @@ from jaxdta.sampling.chains import draw_flows
 from jaxdta.sampling.diagnostics import summarise_draws, verdict
 from jaxdta.sampling.flows import flow_sampler
 from jaxdta.workflows.assign import load_network
-from jaxdta.workflows.options import Choice, Fixes, Law, check_choice, check_fixes, check_seed
-from jaxdta.workflows.routing import first_routes
-from jaxdta.workflows.sampler_options import check_run
-from jaxdta.workflows.study import (
+from jaxdta.workflows.given.routing import first_routes
+from jaxdta.workflows.given.study import (
     File,
     GivenRoutes,
     Study,
@@ -39,8 +37,10 @@ from jaxdta.workflows.study import (
     running,
     warn,
 )
+from jaxdta.workflows.given.whole_counts import day_names, whole_vehicles
+from jaxdta.workflows.options import Choice, Fixes, Law, check_choice, check_fixes, check_seed
+from jaxdta.workflows.sampler_options import check_run
 from jaxdta.workflows.summary import summarise
-from jaxdta.workflows.whole_counts import day_names, whole_vehicles
 
 _FILES = ["flows.csv", "posterior.nc", "summary.json"]
 _REMEDY = "allow for count error with --fix missed=CHANCE --fix spurious=MEAN"
@@ -84,6 +84,8 @@ def sample_flows(
     values = check_fixes(fix or {}, ["theta", "missed", "spurious", *["dispersion"] * dispersed])
     if network is not None and "theta" not in values:
         raise InputError("A --network needs --fix theta=VALUE, which shares trips among routes.")
+    if network is None and "theta" in values:
+        raise InputError("--fix theta needs a --network, whose costs it acts on.")
     if dispersed:
         values.setdefault("dispersion", math.exp(DISPERSION_CENTRE))
     law = demand_law_named(demand_law, values.get("dispersion", 0.0))

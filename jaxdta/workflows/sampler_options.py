@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxdta.errors import InputError
+from jaxdta.workflows.given.periods import Period
 from jaxdta.workflows.options import Method
-from jaxdta.workflows.periods import Period
 
 if TYPE_CHECKING:
-    from jaxdta.workflows.bayes import Sampled
-    from jaxdta.workflows.likelihoods import Chosen
+    from jaxdta.workflows.fitting.bayes import Sampled
+    from jaxdta.workflows.fitting.likelihoods import Chosen
 
 MAX_PAIRS, MAX_COUNTED = 10_000, 2_000
 FEWEST_DRAWS, MAX_CHAINS, MAX_VALUES = 10, 4096, 500_000_000
@@ -24,7 +24,7 @@ class Run(NamedTuple):
     seed: int
 
     def sample(self, chosen: "Chosen", report: Callable[[str], None]) -> "Sampled":
-        from jaxdta.workflows.bayes import sample_posterior
+        from jaxdta.workflows.fitting.bayes import sample_posterior
 
         return sample_posterior(chosen.fits, chosen.by_sampling, *self, report)
 

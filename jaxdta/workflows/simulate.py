@@ -40,7 +40,9 @@ from jaxdta.workflows.dynamics_options import (
     check_rates,
     stability_warning,
 )
-from jaxdta.workflows.loading import load_network, travellers
+from jaxdta.workflows.given.loading import load_network, travellers
+from jaxdta.workflows.given.routing import first_routes
+from jaxdta.workflows.given.study import File, files_among, load_study, running, warn
 from jaxdta.workflows.options import (
     Fixes,
     Law,
@@ -49,8 +51,6 @@ from jaxdta.workflows.options import (
     check_fixes,
     check_seed,
 )
-from jaxdta.workflows.routing import first_routes
-from jaxdta.workflows.study import File, files_among, load_study, running, warn
 from jaxdta.workflows.summary import summarise
 
 _MAX_COUNTS = 50_000_000

@@ -23,10 +23,14 @@ from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.report.scores import geh, percent_error
 from jaxdta.report.shown import Shown
 from jaxdta.workflows.assign import load_network
-from jaxdta.workflows.calibrate import Search, calibrate, calibrate_periods
-from jaxdta.workflows.calibration import Calibration
+from jaxdta.workflows.fitting.calibrate import Search, calibrate, calibrate_periods
+from jaxdta.workflows.fitting.calibration import Calibration
+from jaxdta.workflows.fitting.specification import specify
 from jaxdta.workflows.folds import day_folds, link_folds
-from jaxdta.workflows.inputs import Inputs, load_periods
+from jaxdta.workflows.given.inputs import Inputs, load_periods
+from jaxdta.workflows.given.periods import Period
+from jaxdta.workflows.given.routing import Start, first_routes
+from jaxdta.workflows.given.study import File, files_among, running, warn
 from jaxdta.workflows.options import (
     Choice,
     Fixes,
@@ -37,10 +41,6 @@ from jaxdta.workflows.options import (
     check_choice,
     check_seed,
 )
-from jaxdta.workflows.periods import Period
-from jaxdta.workflows.routing import Start, first_routes
-from jaxdta.workflows.specification import specify
-from jaxdta.workflows.study import File, files_among, running, warn
 from jaxdta.workflows.summary import summarise
 
 _FILES = ["validation.csv", "held_out.csv", "summary.json"]

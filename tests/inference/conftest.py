@@ -11,12 +11,12 @@ from jaxdta import Counts, Demand, Routes
 from jaxdta.inference.linearised import linearise
 from jaxdta.inference.posterior import posterior
 from jaxdta.inference.rounds import first_spreads, on_device, settle
-from jaxdta.workflows.inputs import Inputs, load_periods
-from jaxdta.workflows.problem_setup import build_problem
-from jaxdta.workflows.routing import first_routes
-from jaxdta.workflows.specification import specify
-from jaxdta.workflows.stack import Stack
-from jaxdta.workflows.unknowns import unknowns
+from jaxdta.workflows.fitting.problem_setup import build_problem
+from jaxdta.workflows.fitting.specification import specify
+from jaxdta.workflows.fitting.stack import Stack
+from jaxdta.workflows.fitting.unknowns import unknowns
+from jaxdta.workflows.given.inputs import Inputs, load_periods
+from jaxdta.workflows.given.routing import first_routes
 from tests import builders
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from jaxdta.inference.box_newton import Box
+from jaxdta.inference.learning.box_newton import Box
 
 WIDE = np.full(2, 10.0)
 

@@ -8,9 +8,9 @@ import pytest
 
 import jaxdta
 from jaxdta import Counts, Demand, InputError, InputWarning, Network
-from jaxdta.workflows.inputs import Inputs, load_periods
-from jaxdta.workflows.periods import pooled_runs
-from jaxdta.workflows.stack import Stack
+from jaxdta.workflows.fitting.stack import Stack
+from jaxdta.workflows.given.inputs import Inputs, load_periods
+from jaxdta.workflows.given.periods import pooled_runs
 
 LINE = Network(list("1234"), list("abbc"), list("bacb"), [2, 2, 6, 6], 500, 0.15, 4)
 DEMAND = Demand(list("aabb"), list("bcca"), [100, 200, 300, 4])

@@ -132,6 +132,13 @@ def test_an_unstable_series_is_named_and_its_swings_are_forecast():
     assert ahead["sd"][:4].max() < 25 and np.ptp(ahead["mean"][::4]) > 300
 
 
+def test_the_first_days_of_a_swinging_series_only_fill_a_finite_memory():
+    truth = {"theta": 0.3, "switch_rate": 1, "learning_rate": 0}
+    fit = plain_fit(as_counts(draw(0, truth, memory=4)), memory=4)
+    assert fit.summary["periods"][0]["days_by"] == "scan"
+    assert_near(fit, {"theta": 0.3, "demand": 400})
+
+
 def test_swings_that_cannot_be_scanned_are_not_called_converged():
     values = draw(0, {"theta": 0.1, "switch_rate": 1, "learning_rate": 1}, DAYS + 1)
     fit = plain_fit(

@@ -13,9 +13,9 @@ from scipy import special, stats
 import jaxdta
 from jaxdta import InputError
 from jaxdta.sampling.diagnostics import summarise_draws
-from jaxdta.workflows.bayes import sample_posterior
-from jaxdta.workflows.densities import density_of
-from jaxdta.workflows.stack import Stack
+from jaxdta.workflows.fitting.bayes import sample_posterior
+from jaxdta.workflows.fitting.densities import density_of
+from jaxdta.workflows.fitting.stack import Stack
 from scripts.study_joint import calibrate, judge
 from tests.small_counts import shared_road
 

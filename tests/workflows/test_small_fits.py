@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 
 import jaxdta
 from jaxdta import InputError
-from jaxdta.workflows import likelihoods
-from jaxdta.workflows.likelihoods import overdispersed
+from jaxdta.workflows.fitting import likelihoods
+from jaxdta.workflows.fitting.likelihoods import overdispersed
 from tests.small_counts import SHARED_ROAD, enumerated_log_likelihood, shared_road
 
 

@@ -1,0 +1,1 @@
+"""The rates of learning, and predictions under them."""

@@ -1,0 +1,1 @@
+"""The learning fit, the stored fit, and the days that follow it."""

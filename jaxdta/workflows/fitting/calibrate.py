@@ -1,0 +1,149 @@
+"""Fit some periods' data together, growing the routes as the fit moves."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import numpy as np
+import optax
+
+from jaxdta.errors import InputError
+from jaxdta.inference.estimate import estimate
+from jaxdta.inference.optimiser import metric_lbfgs
+from jaxdta.inference.priors import THETA_CENTRE, THETA_LIMIT
+from jaxdta.inference.rounds import (
+    NumericalError,
+    Progress,
+    first_pair_noise,
+    first_spreads,
+    fit_round,
+    outlook,
+)
+from jaxdta.network.screening import screen
+from jaxdta.network.values import Counts
+from jaxdta.workflows.fitting.calibration import Calibration, Solution
+from jaxdta.workflows.fitting.problem_setup import build_problem
+from jaxdta.workflows.fitting.specification import Specification
+from jaxdta.workflows.fitting.stack import Stack
+from jaxdta.workflows.fitting.unknowns import unknowns
+from jaxdta.workflows.given.periods import Period, pooled_runs
+from jaxdta.workflows.given.routing import RoutePool, RoutePools, Start, counted_scale, first_routes
+from jaxdta.workflows.given.study import GivenRoutes, warn
+from jaxdta.workflows.options import check_number
+
+# The routes in use suffice when fewer than this share of trips would take another.
+_MISSING_TOLERANCE = 1e-3
+# One instance, so that a second fit reuses the first one's compiled code.
+_OPTIMISER = metric_lbfgs()
+# Steps a round for an optimiser that does not use the metric.
+_OWN_OPTIMISER_STEPS = 500
+
+
+@dataclass(frozen=True)
+class Search:
+    """How a fit looks for its mode. `optimiser` replaces the default step. Periods may `pool`."""
+
+    max_rounds: int = 60
+    optimiser: optax.GradientTransformation | None = None
+    report: Callable[[str], None] = lambda message: None
+    pool: bool = True
+
+    def __post_init__(self) -> None:
+        check_number("--max-rounds", self.max_rounds, positive=True)
+
+    @property
+    def step(self) -> optax.GradientTransformation:
+        return self.optimiser or _OPTIMISER
+
+    @property
+    def steps(self) -> int | None:
+        """The most steps a round, if not the round's own choice."""
+        return self.optimiser and _OWN_OPTIMISER_STEPS
+
+
+def calibrate_periods(
+    periods: Sequence[Period], specification: Specification, search: Search
+) -> list[Calibration]:
+    """Fit every period, pooled with the others where the method allows."""
+    runs = (
+        pooled_runs(periods) if specification.pooled and search.pool else [[one] for one in periods]
+    )
+    return [one for run in runs for one in calibrate(run, specification, search)]
+
+
+def calibrate(
+    periods: Sequence[Period], specification: Specification, search: Search
+) -> list[Calibration]:
+    stack, specification = Stack(periods), specification.of(periods)
+    screenings = [screen(period.counts) if specification.robust else None for period in periods]
+    counts = [(kept or period).counts for kept, period in zip(screenings, periods, strict=True)]
+    starts = list(map(partial(_start, specification), periods, counts))
+    model = unknowns(stack, specification, starts, any(one.repeated for one in counts))
+    build = partial(build_problem, stack, counts, specification, model)
+
+    # Theta climbs in stages to a value that the user fixed.
+    target = float(model.first["theta"]) if "theta" in specification.fixed else None
+    theta = np.float64(THETA_CENTRE if target is None else min(target, THETA_CENTRE))
+    pools = RoutePools([period.study for period in periods], list(map(RoutePool.of, starts)))
+    costs, priors = [start.cost for start in starts], [study.trips for study in pools.studies]
+    pools = pools.reviewed(costs, float(model.units["theta"].value(theta)), priors)
+    pools = pools.adopted(afresh=True)
+    problem, conflict = build(routes := pools.routes())
+    if conflict and isinstance(periods[0].study.routing, GivenRoutes):
+        raise InputError(conflict)
+    theta, flow = jax.device_put((theta, stack.links(np.array([one.flow for one in starts]))))
+    spreads = first_spreads(model.assumptions, problem.n_rows)
+    pair_noise = first_pair_noise(model.assumptions, len(model.pairs.prior))
+    progress = Progress(model.first | {"theta": theta}, flow, spreads, target, pair_noise)
+    search.report(
+        f"{len(priors[0]):,} pairs, {sum(map(len, routes)):,} routes, "
+        f"{len(problem.counted):,} counted links"
+    )
+
+    done, steps = None, search.steps
+    for _ in range(search.max_rounds):
+        try:
+            progress, posterior = fit_round(
+                problem, model.assumptions, progress, search.step, steps
+            )
+        except NumericalError:
+            break
+        link_cost, theta, demand = jax.device_get(outlook(problem, progress.effects, progress.flow))
+        search.report(
+            f"round {progress.rounds}: theta {theta:.3g}, {demand.sum():,.0f} trips, "
+            f"{sum(map(len, routes)):,} routes, gain in sight {progress.decrement:.2g}"
+        )
+        # In user equilibrium, a route that is never the shortest has no flow, however close it is.
+        at_limit = float(progress.effects["theta"]) >= THETA_LIMIT and target is None
+        pools = pools.reviewed(
+            stack.roads_by_period(link_cost), float(theta), stack.by_period(demand), at_limit
+        )
+        done = problem, posterior, progress, routes, conflict, pools.missing
+        lacking = pools.missing >= _MISSING_TOLERANCE
+        if progress.converged and not lacking:
+            break
+        if lacking or (progress.staged and pools.outdated):
+            pools = pools.adopted(afresh=progress.staged)
+            problem, conflict = build(routes := pools.routes(), problem)
+    if done is None:
+        raise InputError(
+            "The model cannot be evaluated at the prior. Check that demand, counts and capacities "
+            "are in the same units (see --hours), and any value given to --fix."
+        )
+    problem, posterior, progress, routes, conflict, missing = done
+    if conflict:
+        warn(conflict)
+    search.report("working out the intervals")
+    result = estimate(problem, posterior, progress, search.step)
+    converged = progress.converged and missing < _MISSING_TOLERANCE and result.sound and model.sound
+    solution = Solution(
+        stack, specification, model, problem, posterior, progress, result, missing, converged
+    )
+    return [Calibration(solution, at, screenings[at], routes[at]) for at in range(len(periods))]
+
+
+def _start(specification: Specification, period: Period, counts: Counts) -> Start:
+    """The first routes, under the prior times the factor that the counts suggest, if it has one."""
+    held = specification.held().get("scale", None if "scale" in specification.scalars() else 1.0)
+    return first_routes(period.study, lambda flow: held or counted_scale(flow, counts))

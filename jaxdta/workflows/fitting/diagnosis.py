@@ -1,0 +1,93 @@
+"""What a user should be told about a calibration."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxdta.errors import name_some
+from jaxdta.inference.priors import THETA_LIMIT
+from jaxdta.inference.spreads import SUSPECT
+from jaxdta.network.screening import Screening
+from jaxdta.network.values import Counts
+from jaxdta.workflows.fitting.calibration import Calibration
+from jaxdta.workflows.fitting.evidence_table import diagnose_evidence
+from jaxdta.workflows.fitting.fit_tables import scalar_row
+from jaxdta.workflows.given.doubts import imbalance, other_hours, unrouted_counts
+
+_SMALL_COUNT = 5
+# A parameter is not identified if the data remove less than this share of its prior variance.
+_UNIDENTIFIED = 0.1
+# The parameters that users come for. The others only make allowances.
+_OF_INTEREST = ("theta", "dispersion", "decay", "alpha", "beta", "weight:")
+
+
+def diagnose(fit: Calibration, likelihood: str) -> Iterator[str]:
+    solution, study, counts, flow = fit.solution, fit.period.study, fit.counts, fit.flow
+    result, progress = solution.estimate, solution.progress
+    ids = study.network.link_ids[counts.links]
+    if not result.sound:
+        yield "The flows or their intervals could not be computed accurately at the estimate."
+    own_message = fit.dynamics is not None and not fit.dynamics.converged
+    if not solution.converged and not own_message:
+        yield (
+            f"The optimiser did not converge in {progress.rounds} rounds: it still expects to "
+            f"gain {progress.decrement:.2g} in log density, and {solution.missing:.2%} of trips "
+            "would take a route not yet in use. Raise --max-rounds, or hold a parameter with --fix."
+        )
+
+    unused = np.isin(counts.links, fit.routes.incidence.indices, invert=True)
+    yield from unrouted_counts(study.network, counts, fit.routes)
+    counted = solution.problem.counted
+    trust = fit.on_links(
+        counted, np.broadcast_to(progress.spreads.trust, solution.problem.n_rows)[: len(counted)]
+    )
+    if (odd := (trust[counts.links] < SUSPECT) & ~unused).any():
+        yield (
+            "The counts on these links disagree with the rest, and were given less weight: "
+            f"{name_some(ids[odd])}. Check their detectors and their routes."
+        )
+    if fit.screening is not None:
+        yield from _diagnose_screening(fit.counts, fit.screening)
+    yield from imbalance(study.network, counts, fit.mean_counts(), fit.routes)
+    if np.nanmedian(counts.values) < _SMALL_COUNT and likelihood == "gaussian":
+        yield f"Most counts are below {_SMALL_COUNT}, where the Gaussian likelihood is only rough."
+    yield from other_hours(study, fit.demand.sum() / study.trips.sum(), flow)
+    if unbounded := int(np.isinf(fit.of_pairs(result.variances.total)).sum()):
+        yield (
+            f"Without a prior the counts do not bound the demand of {unbounded:,} pairs, so their "
+            "intervals are infinite. --method map uses the prior."
+        )
+    yield from diagnose_evidence(fit)
+    yield from _diagnose_parameters(fit)
+    if fit.dynamics is not None:
+        yield from fit.dynamics.warnings(solution.specification.method == "nuts")
+
+
+def _diagnose_screening(counts: Counts, screening: Screening) -> Iterator[str]:
+    terms = {term.partition("=")[0] for term in screening.effects.names}
+    if idle := counts.covariates.keys() - terms:
+        yield f"Too few days differ in these covariates to use them: {name_some(idle)}."
+    if screening.odd_day.any():
+        yield (
+            "These days are unlike the others, and were set aside (see outliers.csv): "
+            f"{name_some(counts.days[screening.odd_day])}."
+        )
+    if odd := int(screening.odd_count[~screening.odd_day].sum()):
+        yield (
+            f"{odd:,} of {np.isfinite(counts.values).sum():,} counts are unlike their link's "
+            "others, and were set aside (see outliers.csv)."
+        )
+
+
+def _diagnose_parameters(fit: Calibration) -> Iterator[str]:
+    specification, theta = fit.solution.specification, float(fit.solution.progress.effects["theta"])
+    free = [name for name in specification.scalars() if name not in specification.held()]
+    if "theta" in free and theta == 0:
+        yield "theta is on its boundary, 0: cost does not affect choice. Its interval is a profile."
+        free.remove("theta")
+    elif "theta" in free and theta == THETA_LIMIT:
+        yield "theta is at its upper limit: the counts fit user equilibrium, or close to it."
+        free.remove("theta")
+    for name in free:
+        if name.startswith(_OF_INTEREST) and scalar_row(fit, name)["learned"] < _UNIDENTIFIED:
+            yield f"The counts say next to nothing about {name}: it is not identified."

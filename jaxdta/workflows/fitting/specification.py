@@ -1,0 +1,153 @@
+"""The model that a user's options and data ask for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from jaxdta.errors import InputError
+from jaxdta.inference.priors import (
+    ASYMMETRY_SPREADS,
+    COST_SPREADS,
+    DAILY_SPREADS,
+    DEMAND_SPREADS,
+    LASTING_SPREADS,
+    LONE_SPREADS,
+    PAIR_SPREADS,
+    PERIOD_CHOICE_SPREADS,
+    PERIOD_DEMAND_SPREADS,
+    PERIOD_ERROR_SPREADS,
+    SCALE_SPREADS,
+)
+from jaxdta.workflows.given.periods import Period
+from jaxdta.workflows.options import (
+    Fixes,
+    Law,
+    Likelihood,
+    Method,
+    Model,
+    check_choice,
+    check_fixes,
+)
+
+# Least squares has to be told how far off the prior is.
+_LEAST_SQUARES_SPREAD = {"cell_sd": 0.5}
+# A survey alone cannot tell its reporting errors from the prior's.
+_SURVEY_SPREAD = {"survey_sd": 0.1}
+
+
+@dataclass(frozen=True)
+class Specification:
+    """`fixed` holds the values of the held parameters. `sources` names the kinds of other data."""
+
+    robust: bool
+    method: Method = "map"
+    law: Law = "poisson"
+    hold_demand: bool = False
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    pooled: bool = False
+    gravity: bool = False
+    surveyed: bool = False
+    sources: tuple[str, ...] = ()
+    attributes: tuple[str, ...] = ()
+    likelihood: Likelihood = "gaussian"
+
+    @property
+    def least_squares(self) -> bool:
+        return self.method in ("gls", "moments")
+
+    @property
+    def bayesian(self) -> bool:
+        """Whether the prior has its zone effects and learned spreads."""
+        return not self.least_squares and self.method != "mle"
+
+    def of(self, periods: Sequence[Period]) -> "Specification":
+        """The same model for these periods, fitted together."""
+        kinds = {tally.kind for period in periods for tally in period.tallies}
+        kinds |= {"time" for period in periods if period.times is not None}
+        return replace(
+            self,
+            pooled=len(periods) > 1 and self.bayesian,
+            gravity=periods[0].decay is not None,
+            surveyed=any(period.survey is not None for period in periods),
+            sources=tuple(sorted(kinds)),
+            attributes=tuple(periods[0].attributes),
+        )
+
+    def shape_scalars(self) -> list[str]:
+        """The scalar effects that reshape the prior."""
+        return ["decay"] if self.gravity else ["exponent", "asymmetry"]
+
+    def scalars(self) -> list[str]:
+        """The scalar effects that the model has."""
+        names = ["theta", *(f"weight:{name}" for name in self.attributes)]
+        if self.bayesian and not self.hold_demand:
+            names += ["scale", *self.shape_scalars()]
+        names += ["dispersion"] * (self.law == "negative-binomial" and self.method != "gls")
+        names += ["alpha", "beta"] * ("time" in self.sources)
+        return names + [f"{kind}_scale" for kind in self.sources]
+
+    def spreads(self) -> list[str]:
+        """The spreads that the model can have."""
+        names = []
+        if self.method != "mle" and not self.hold_demand:
+            names += _LEAST_SQUARES_SPREAD if self.least_squares else DEMAND_SPREADS
+            names += [*PERIOD_DEMAND_SPREADS] * self.pooled + [*_SURVEY_SPREAD] * self.surveyed
+        if "asymmetry" in self.scalars() and "asymmetry" not in self.fixed:
+            names += ASYMMETRY_SPREADS
+        if self.robust and "scale" in self.scalars() and "scale" not in self.fixed:
+            names += SCALE_SPREADS
+        names += [*PERIOD_CHOICE_SPREADS] * self.pooled
+        if self.robust:
+            names += [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *PAIR_SPREADS, *LONE_SPREADS]
+            names += [*PERIOD_ERROR_SPREADS] * self.pooled
+        return names + [f"{kind}_error_sd" for kind in self.sources]
+
+    def held(self) -> dict[str, float]:
+        """The values of this model's held parameters. One that is held is so in every period."""
+        alike = {f"period_{name}_sd": 0.0 for name in self.fixed.keys() & {"theta", "scale"}}
+        told = _LEAST_SQUARES_SPREAD if self.least_squares else _SURVEY_SPREAD
+        if self.method == "mle":
+            # With no prior, a source's bias would trade off against all that it measures.
+            told = {f"{kind}_scale": 1.0 for kind in self.sources}
+        known = {*self.scalars(), *self.spreads()}
+        return {k: value for k, value in (told | alike | dict(self.fixed)).items() if k in known}
+
+    def by_pair(self, repeated: bool) -> bool:
+        """Whether each pair's daily noise is learned."""
+        wanted = all(self.fixed.get(name) != 0 for name in PAIR_SPREADS)
+        return wanted and repeated and self.robust and self.law == "poisson"
+
+    def learned(self, repeated: bool) -> tuple[str, ...]:
+        """The spreads to learn, from counts that are `repeated` over days or not."""
+        # Without repeats these look just like errors of the prior or lasting errors. A demand
+        # law other than Poisson's says itself how demand varies.
+        unlearnable = DAILY_SPREADS.keys() - {"count_noise"} | {"period_day_sd"}
+        if repeated:
+            unlearnable = (
+                set() if self.law == "poisson" else {"demand_noise", "demand_sd", "flow_noise"}
+            )
+        return tuple(
+            name
+            for name in self.spreads()
+            if name not in {*self.held(), *PAIR_SPREADS, *unlearnable}
+        )
+
+
+def specify(
+    model: Model, method: Method, law: Law, fix: Fixes, periods: Sequence[Period]
+) -> Specification:
+    """Check the options against the data. Only the Bayesian methods have a robust form."""
+    check_choice("--model", model, Model)
+    check_choice("--method", method, Method)
+    check_choice("--demand-law", law, Law)
+    bare = Specification(False, method, law, "demand" in fix).of(periods)
+    bare = replace(bare, robust=model == "robust" and bare.bayesian)
+    if bare.surveyed and (bare.hold_demand or not bare.bayesian):
+        raise InputError(
+            "A survey updates the prior on demand. Use --method map, with demand free."
+        )
+    if method == "moments" and not all(period.counts.repeated for period in periods):
+        raise InputError("--method moments needs several days of counts. Use gls, or the default.")
+    if not bare.robust and any(period.counts.covariates for period in periods):
+        raise InputError("Only the default model and method use covariates. Leave --covariate out.")
+    fixable = [name for name in bare.scalars() if not name.startswith("weight:")]
+    return replace(bare, fixed=check_fixes(fix, ["demand", *fixable, *bare.spreads()]))

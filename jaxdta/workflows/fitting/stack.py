@@ -1,0 +1,82 @@
+"""Lay the periods of one fit side by side, as copies of the network with routes of their own.
+
+All periods' links come first. After them each turn, screenline or zone total is a link of no cost
+that every route which counts towards it crosses.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import ArrayLike, Float, Int, Shaped
+from scipy import sparse
+
+from jaxdta.errors import InputError
+from jaxdta.network.route_set import RouteSet
+from jaxdta.network.tallies import Tally
+from jaxdta.workflows.given.periods import Period
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    periods: Sequence[Period]
+
+    @property
+    def pooled(self) -> bool:
+        return len(self.periods) > 1
+
+    @property
+    def roads_a_period(self) -> int:
+        return len(self.periods[0].study.network.link_ids)
+
+    @property
+    def n_roads(self) -> int:
+        return len(self.periods) * self.roads_a_period
+
+    @property
+    def n_links(self) -> int:
+        return sum(period.n_links for period in self.periods)
+
+    def links(self, values: Shaped[ArrayLike, "*period road"], rest: float = 0) -> np.ndarray:
+        """A value for each link, from those of one period's roads or of each period's."""
+        roads = np.broadcast_to(values, (len(self.periods), self.roads_a_period)).ravel()
+        return np.pad(roads, (0, self.n_links - self.n_roads), constant_values=rest)
+
+    def roads_by_period(self, values: Shaped[ArrayLike, " link"]) -> np.ndarray:
+        return self.by_period(np.asarray(values)[: self.n_roads])
+
+    def by_period(self, values: Shaped[ArrayLike, " pair"]) -> np.ndarray:
+        return np.asarray(values).reshape(len(self.periods), -1)
+
+    def tallies(self) -> Iterator[tuple[int, Tally, Int[np.ndarray, " item"]]]:
+        """Each tally with its period and the links that stand for its items."""
+        start = self.n_roads
+        for at, period in enumerate(self.periods):
+            for tally in period.tallies:
+                yield at, tally, np.arange(start, start := start + len(tally.names))
+
+    def survey(self) -> tuple[list[int], Float[np.ndarray, " pair"]]:
+        """The places of the periods that were surveyed, and the trips reported in all of them."""
+        surveys = {at: one.survey for at, one in enumerate(self.periods) if one.survey is not None}
+        if max(period.survey_spans for period in self.periods) > len(self.periods):
+            raise InputError(
+                "The survey covers all periods, but they are not fitted together. Give it a column "
+                "period, with the counts' labels."
+            )
+        return list(surveys), np.sum(list(surveys.values()), axis=0)
+
+    def routes(self, of_periods: Sequence[RouteSet]) -> RouteSet:
+        parts = [
+            self._moved(routes.incidence, at * self.roads_a_period)
+            for at, routes in enumerate(of_periods)
+        ]
+        for at, tally, links in self.tallies():
+            crossings = tally.crossings(of_periods[at], self.periods[at].study.travelling)
+            parts[at] = parts[at] + self._moved(crossings, links[0])
+        n_pairs = of_periods[0].n_pairs
+        pair = np.concatenate([routes.pair + at * n_pairs for at, routes in enumerate(of_periods)])
+        return RouteSet(sparse.csr_array(sparse.vstack(parts)), pair, len(parts) * n_pairs)
+
+    def _moved(self, rows: sparse.csr_array, first: int) -> sparse.csr_array:
+        entries = rows.data, rows.indices + int(first), rows.indptr
+        return sparse.csr_array(entries, shape=(len(rows.indptr) - 1, self.n_links))

@@ -1,0 +1,1 @@
+"""A command's inputs, read, matched with one another and put on routes."""

@@ -1,0 +1,195 @@
+"""The first route set of a study, and its growth as costs change."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxdta.model.costs import cost_on_host
+from jaxdta.network.paths import RoadGraph, cheaper_routes, shortest_routes
+from jaxdta.network.route_set import RouteSet
+from jaxdta.network.values import Counts
+from jaxdta.workflows.given.study import GivenRoutes, Study
+
+_AVERAGING_STEPS = 10
+_NEAR = 1.02
+_WILD = 4.0
+# Congestion alone gives a quiet network one route a pair, and so no choice. Routes that are
+# shortest under randomly disturbed costs are added until there are enough. Theta is relative to
+# the route set, so the disturbances are the same in every run, whatever its demand or seed.
+_DISTURBANCE = 0.3
+_MOST_DISTURBANCES = 300
+_ENOUGH_A_PAIR, _ENOUGH_IN_ALL = 2, 4000
+# A route is set aside while its utility is this far below its pair's best.
+_NEGLIGIBLE = 16.0
+# Besides each pair's best route, a fit takes up at most this many: those with the most flow.
+_OTHERS_A_PAIR, _OTHERS_IN_ALL = 0.75, 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """Routes and rough flows to start from. `trip_cost` is the mean cost of a trip, or 1.
+
+    The first `n_found` routes were given or shortest. The rest come from disturbed costs.
+    """
+
+    routes: RouteSet
+    n_found: int
+    flow: Float[np.ndarray, " link"]
+    cost: Float[np.ndarray, " link"]
+    scale: float
+    trip_cost: float
+
+
+def first_routes(study: Study, rescale: Callable[[np.ndarray], float] = lambda flow: 1.0) -> Start:
+    """Load the shortest routes by successive averages, generating them unless they are given.
+
+    `rescale` gives the factor by which some flows, and so the demand, should be multiplied.
+    """
+    routing, trips = study.routing, study.trips
+    flow, scale = np.zeros(len(study.network.link_ids)), 1.0
+    cost = free_cost = cost_on_host(study.cost, flow)
+    if isinstance(routing, GivenRoutes):
+        routes = routing.usable
+    else:
+        routes = shortest_routes(routing, cost)
+        study.require_routes(routes, "Check the links' directions and closed zones")
+    free_routes = routes
+    for step in range(_AVERAGING_STEPS):
+        if step and isinstance(routing, RoadGraph):
+            routes = routes.join(cheaper_routes(routing, routes, cost))
+        route_cost = routes.incidence @ cost
+        best = route_cost == routes.least(route_cost)[routes.pair]
+        loading = routes.incidence.T @ (
+            best * (trips / np.bincount(routes.pair, best))[routes.pair]
+        )
+        flow += (loading - flow) / (step + 1)
+        scale = rescale(flow)
+        cost = cost_on_host(study.cost, scale * flow)
+    trip_cost = trips @ routes.least(routes.incidence @ cost) / trips.sum()
+
+    n_found = len(routes)
+    if isinstance(routing, RoadGraph):
+        # The early steps overload the network, and find routes that nobody would take.
+        route_cost = routes.incidence @ cost
+        near_best = routes.select(route_cost <= _NEAR * routes.least(route_cost)[routes.pair])
+        n_found = len(near_best)
+        routes = near_best.union(_disturbed_routes(routing, free_routes, free_cost))
+    return Start(routes, n_found, scale * flow, cost, scale, float(trip_cost) or 1.0)
+
+
+def counted_scale(flow: Float[np.ndarray, " link"], counts: Counts) -> float:
+    """The ratio of counts to flows in total, with no count far above the median ratio."""
+    modelled, counted = flow[counts.links], np.nanmedian(counts.values, axis=0)
+    if not (both := (modelled > 0) & (counted > 0)).any():
+        return 1.0
+    usual = np.median(counted[both] / modelled[both])
+    return float(np.minimum(counted, _WILD * usual * modelled).sum() / modelled.sum())
+
+
+def _disturbed_routes(
+    graph: RoadGraph, routes: RouteSet, cost: Float[np.ndarray, " link"]
+) -> RouteSet:
+    random = np.random.default_rng(0)
+    for _ in range(_MOST_DISTURBANCES):
+        if len(routes) >= max(_ENOUGH_A_PAIR * routes.n_pairs, _ENOUGH_IN_ALL):
+            break
+        disturbed = cost * random.lognormal(0, _DISTURBANCE, len(cost))
+        routes = routes.join(cheaper_routes(graph, routes, disturbed))
+    return routes
+
+
+@dataclass(frozen=True, eq=False)
+class RoutePool:
+    """All routes found so far, those that a fit is using, and those that it should use now.
+
+    `proven` marks those that have been shortest, or nearly, at some costs that were not disturbed.
+    `missing` is the share of trips that want a route that is not in use.
+    """
+
+    known: RouteSet
+    proven: Bool[np.ndarray, " route"]
+    in_use: Bool[np.ndarray, " route"]
+    wanted: Bool[np.ndarray, " route"]
+    missing: float = 0.0
+
+    @classmethod
+    def of(cls, start: Start) -> "RoutePool":
+        every = np.ones(len(start.routes), bool)
+        return cls(start.routes, np.arange(len(every)) < start.n_found, every, every)
+
+    def reviewed(
+        self,
+        study: Study,
+        link_cost: Float[np.ndarray, " link"],
+        theta: float,
+        trips: Float[np.ndarray, " pair"],
+        proven_only: bool = False,
+    ) -> "RoutePool":
+        """Add any cheaper routes, and choose those wanted at these costs. Given routes all stay."""
+        if isinstance(study.routing, GivenRoutes):
+            return self
+        # An estimated weight can make a link's cost negative.
+        known = self.known.join(cheaper_routes(study.routing, self.known, link_cost.clip(0)))
+        in_use, proven = (
+            np.pad(marks, (0, len(known) - len(marks))) for marks in (self.in_use, self.proven)
+        )
+        cost = known.incidence @ link_cost
+        extra = cost - known.least(cost)[known.pair]
+        best = np.flatnonzero(extra == 0)
+        best = best[np.unique(known.pair[best], return_index=True)[1]]
+        proven[best] = True
+        allowed = (theta * extra < _NEGLIGIBLE) & (proven | (not proven_only))
+        weight = np.exp(-theta * extra) * allowed
+        flow = weight * (trips / np.bincount(known.pair, weight))[known.pair]
+
+        merit = flow.copy()
+        merit[best] = np.inf
+        room = len(trips) + max(int(_OTHERS_A_PAIR * len(trips)), _OTHERS_IN_ALL)
+        merit[np.argsort(-merit, kind="stable")[room:]] = 0
+        wanted = merit > 0
+        missing = float(flow[wanted & ~in_use].sum() / trips.sum())
+        return RoutePool(known, proven, in_use, wanted, missing)
+
+    def adopted(self, *, afresh: bool) -> "RoutePool":
+        """Put the wanted routes in use. Dropping the others at every turn could cycle for ever."""
+        in_use = self.wanted if afresh else self.wanted | self.in_use
+        return RoutePool(self.known, self.proven, in_use, in_use)
+
+
+@dataclass(frozen=True, eq=False)
+class RoutePools:
+    """The pools of the periods of one fit, which change their routes together."""
+
+    studies: Sequence[Study]
+    pools: Sequence[RoutePool]
+
+    @property
+    def missing(self) -> float:
+        return max(pool.missing for pool in self.pools)
+
+    @property
+    def outdated(self) -> bool:
+        return any((pool.wanted != pool.in_use).any() for pool in self.pools)
+
+    def routes(self) -> list[RouteSet]:
+        return [pool.known.select(pool.in_use) for pool in self.pools]
+
+    def reviewed(
+        self,
+        link_costs: Iterable[Float[np.ndarray, " link"]],
+        theta: float,
+        trips: Iterable[Float[np.ndarray, " pair"]],
+        proven_only: bool = False,
+    ) -> "RoutePools":
+        pools = [
+            pool.reviewed(study, cost, theta, its_trips, proven_only)
+            for pool, study, cost, its_trips in zip(
+                self.pools, self.studies, link_costs, trips, strict=True
+            )
+        ]
+        return RoutePools(self.studies, pools)
+
+    def adopted(self, *, afresh: bool) -> "RoutePools":
+        return RoutePools(self.studies, [pool.adopted(afresh=afresh) for pool in self.pools])
