@@ -101,9 +101,10 @@ def linearise_at(
     problem: Problem, assumptions: Assumptions, progress: Progress
 ) -> tuple[Equilibrium, Sensitivity, Linearised]:
     state = settle(problem, progress.effects, progress.flow)
-    settings = on_device(progress.elasticity, progress.pace)
+    elasticity, pace = on_device(progress.elasticity, progress.pace)
     by_pair = progress.pair_noise and progress.pair_noise.log
-    return state, *linearise(problem, assumptions, progress.effects, state, *settings, by_pair)
+    found = linearise(problem, assumptions, progress.effects, state, elasticity, pace, by_pair)
+    return state, *found
 
 
 class _Effort(NamedTuple):

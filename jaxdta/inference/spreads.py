@@ -160,5 +160,5 @@ def _of_days(
         [of_day @ term if term.ndim == 2 else of_day * term[None] for term in terms]
     )
     of_days = 2 * (days.number.mean() - 1) * jnp.einsum("iab,jba->ij", products, products)
-    place = np.eye(len(names))[[names.index(name) for name in daily]]
+    place = jnp.asarray(np.eye(len(names))[[names.index(name) for name in daily]])
     return place.T @ of_days @ place

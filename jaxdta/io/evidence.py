@@ -63,7 +63,8 @@ def read_screenlines(source: Source, network: Network) -> dict[str | None, Scree
         links = link_positions(np.concatenate(members).astype(object), network)
     shape = len(names), len(network.link_ids)
     entries = np.ones(len(links)), (np.repeat(np.arange(len(names)), sizes), links)
-    matrix = sparse.csr_array(entries, shape=shape).astype(bool).astype(float)
+    matrix = sparse.csr_array(entries, shape=shape)
+    matrix.data[:] = 1  # A link listed twice is still one link.
     _, first, line = np.unique(names, return_index=True, return_inverse=True)
     with table.located():
         refuse(

@@ -100,7 +100,7 @@ def test_a_covariate_is_learned_from_few_links_too():
 
 def test_later_days_get_the_factors_of_their_weekdays():
     dates = pd.date_range("2024-01-01", periods=31)
-    level = np.where(dates.dayofweek == 6, 0.5, 1.0)
+    level = np.where(dates.day_of_week == 6, 0.5, 1.0)
     values = np.random.default_rng(0).poisson(np.outer(level, np.full(20, 5000)))
     counts = Counts(np.arange(20), values, dates.strftime("%Y-%m-%d"))
     early, late = (counts.select(((dates.day <= 27) == first)[:, None]) for first in (True, False))
