@@ -10,6 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
+from jaxdta.compiled import return_memory
 from jaxdta.inference.insight import Insight, insight
 from jaxdta.inference.laplace import Variances, laplace, link_space
 from jaxdta.inference.pair_noise import extra_variance
@@ -55,6 +56,8 @@ def estimate(
     progress: Progress,
     optimiser: optax.GradientTransformation,
 ) -> Estimate:
+    # The intervals are a fit's peak of memory.
+    return_memory()
     effects = progress.effects
     state = settle(problem, effects, progress.flow)
     noise = progress.spreads.log, progress.pair_noise and progress.pair_noise.log
