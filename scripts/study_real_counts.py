@@ -17,7 +17,7 @@ from jaxdta.report.scores import percent_error
 PRIOR_SPREAD = 0.5
 
 
-def ktm(folder: Path, suffix: str, seeds: range) -> pd.DataFrame:
+def ktm(folder: Path, suffix: str, seeds: range, fix: dict | None = None) -> pd.DataFrame:
     """Matrix errors and coverage for each prior. GLS is told the prior's true spread."""
     truth = jaxdta.read_demand(folder / f"true_od{suffix}.csv")
     files = {"network": folder / "links.csv", "routes": folder / "routes.csv"}
@@ -28,7 +28,7 @@ def ktm(folder: Path, suffix: str, seeds: range) -> pd.DataFrame:
         random = np.random.default_rng(seed)
         factor = random.lognormal(-(PRIOR_SPREAD**2) / 2, PRIOR_SPREAD, len(truth.trips))
         prior = dataclasses.replace(truth, trips=truth.trips * factor)
-        fit = jaxdta.fit(demand=prior, **files)
+        fit = jaxdta.fit(demand=prior, fix=fix, **files)
         gls = jaxdta.fit(demand=prior, method="gls", fix=told, **files)
         estimates = {"prior": prior.trips, "gls": gls.od["estimate"], "fit": fit.od["estimate"]}
         row = {name: percent_error(trips, truth.trips) for name, trips in estimates.items()}
@@ -55,10 +55,12 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=["ktm", "fresno"], choices=["ktm", "fresno"])
     parser.add_argument("--priors", type=int, default=12)
     parser.add_argument("--folds", type=int, default=5)
+    parser.add_argument("--fix", nargs="*", default=[], metavar="NAME=VALUE", help="on KTM")
     options = parser.parse_args()
+    fix = {name: float(value) for name, value in (item.split("=") for item in options.fix)}
     if "ktm" in options.sets:
         for title, suffix in (("whole day", ""), ("morning", "_am")):
-            table = ktm(options.data / "ktm", suffix, range(100, 100 + options.priors))
+            table = ktm(options.data / "ktm", suffix, range(100, 100 + options.priors), fix)
             mean = table.mean()
             print(f"KTM, {title}", table.round(3).to_string(), sep="\n")
             print(f"mean: {mean.round(3).to_dict()}, fit / GLS {mean['fit'] / mean['gls']:.3f}\n")
