@@ -11,13 +11,14 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Num
 from scipy import sparse
 
+from jaxdta.devices import on_accelerator
 from jaxdta.network.route_set import entry_rows, grouping, hash_rows, n_columns, ranks
 
 _TILE = 8
 # Narrow tiles recur more often, but a row then has more blocks to list.
 _SHARED_TILE = 4
-# Blocks scattered at a time: few enough for the CPU's cache, enough to amortise the loop.
-_CHUNK = 2048
+# Blocks scattered at a time: few enough for the CPU's cache, or enough to fill a GPU.
+_CHUNK, _GPU_CHUNK = 2048, 2**19
 
 
 def require_shape(name: str, values: ArrayLike, *shape: int) -> None:
@@ -191,7 +192,7 @@ def _sum_blocks(
         cell = take(column, first)[:, :, None] * n + take(within, second)[:, None, :]
         return add_at(half, cell, left[:, :, None] * take(value, second)[:, None, :]), None
 
-    size = min(_CHUNK, len(weight))
+    size = min(_GPU_CHUNK if on_accelerator() else _CHUNK, len(weight))
     short = -len(weight) % size
     blocks = jnp.pad(blocks, ((0, short), (0, 0))).reshape(-1, size, 2)
     weight = jnp.pad(weight, (0, short)).reshape(-1, size)
