@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from jaxdta.errors import InputError
+from jaxdta.workflows.named_values import named_values
 
 if TYPE_CHECKING:
     from jaxdta import Assignment, Fit, Forecast, SampledFlows, Simulation, Validation
@@ -36,11 +37,12 @@ def run(
 
     try:
         options = dict(options)
+        options |= options.pop("shared", {})
         if "weight" in options:
-            options["weights"] = _named_values("--weight", options.pop("weight"))
+            options["weights"] = named_values("--weight", options.pop("weight"))
         if "fix" in options:
-            options["fix"] = _named_values("--fix", options["fix"])
-        _tune_libraries()
+            options["fix"] = named_values("--fix", options["fix"])
+        _tune_libraries(options.get("device"))
         result = workflow()(**options, progress=progress)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -59,26 +61,16 @@ def run(
         raise typer.Exit(NOT_CONVERGED)
 
 
-def _named_values(option: str, items: list[str] | None) -> dict[str, float | None]:
-    values: dict[str, float | None] = {}
-    for item in items or []:
-        name, equals, text = (part.strip() for part in item.partition("="))
-        if name in values:
-            raise InputError(f"{option} names {name} twice. Give it once.")
-        try:
-            values[name] = float(text) if equals else None
-        except ValueError:
-            raise InputError(f"{option} {item}: write a number, as in {name}=0.5.") from None
-    return values
-
-
-def _tune_libraries() -> None:
+def _tune_libraries(device: str | None) -> None:
     """Settings that JAX and SciPy read on import. The user's own take precedence."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "jaxdta"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # Idle BLAS threads otherwise spin, and take the cores from JAX's.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "8")
+    if device == "cpu" and "jax" not in sys.modules:
+        # Otherwise JAX starts every device that it finds, which takes seconds and GPU memory.
+        os.environ["JAX_PLATFORMS"] = "cpu"
 
 
 def _outcome(summary: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxdta.devices import device_figures
 from jaxdta.errors import InputError
 from jaxdta.io import check_destination, write_results
 from jaxdta.model.costs import LinkCost
@@ -24,7 +25,7 @@ from jaxdta.workflows.exports import flow_files, flow_names
 from jaxdta.workflows.given.loading import Loaded, load_network, travellers
 from jaxdta.workflows.given.routing import first_routes
 from jaxdta.workflows.given.study import File, GivenRoutes, Study, files_among, load_study, running
-from jaxdta.workflows.options import Law, check_choice, check_number, check_seed
+from jaxdta.workflows.options import Device, Law, check_choice, check_number, check_seed
 from jaxdta.workflows.summary import summarise
 
 
@@ -52,6 +53,7 @@ def assign(
     hours: float = 1.0,
     close_zones: bool = False,
     seed: int = 0,
+    device: Device | None = None,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Assignment:
     """Find the stochastic user equilibrium for `theta` per unit of cost.
@@ -72,7 +74,7 @@ def assign(
     if out is not None:
         check_destination(Path(out), "assign", ["links.csv", "routes.csv", "summary.json"], inputs)
     costs = {"weights": weights, "hours": hours, "close_zones": close_zones}
-    with running() as notes:
+    with running(device) as notes:
         study = load_study(network, demand, routes, choice=who.closed_form, **costs)
         if out is not None:
             check_destination(Path(out), "assign", flow_names(study.network), inputs)
@@ -92,6 +94,7 @@ def assign(
     }
     options = {"theta": theta, "choice": choice, "equilibrium": equilibrium}
     options |= {"demand_law": demand_law, "dispersion": dispersion}
+    figures |= device_figures(device)
     summary = summarise(figures, notes, options | costs, inputs, seed, began)
     if out is not None:
         files = {"links.csv": links, "routes.csv": route_flows, "summary.json": summary}

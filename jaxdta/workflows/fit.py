@@ -10,6 +10,7 @@ import numpy as np
 import optax
 import pandas as pd
 
+from jaxdta.devices import device_figures
 from jaxdta.io import check_destination, write_results
 from jaxdta.io.netcdf import encode_fit
 from jaxdta.io.sources import Source
@@ -33,6 +34,7 @@ from jaxdta.workflows.given.inputs import Inputs, load_periods
 from jaxdta.workflows.given.study import File, running, warn
 from jaxdta.workflows.options import (
     Choice,
+    Device,
     Fixes,
     Law,
     Likelihood,
@@ -98,6 +100,7 @@ def fit(
     draws: int | None = None,
     optimiser: optax.GradientTransformation | None = None,
     seed: int = 0,
+    device: Device | None = None,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Fit:
     """Calibrate the prior matrix `demand`, or a gravity prior, to `counts`, with 95% intervals.
@@ -122,7 +125,7 @@ def fit(
         tallied = any(given is not None for given in (times, turns, screenlines, zone_totals))
         extra += ["evidence.csv"] * tallied
         check_destination(Path(out), "fit", _FILES + extra, inputs.files())
-    with running() as notes:
+    with running(device) as notes:
         periods = load_periods(inputs)
         exports = plan_fit_exports(periods, export, out, inputs.files())
         specification = specify(model or "robust", method, demand_law, static_fix, periods)
@@ -163,6 +166,7 @@ def fit(
     options |= {"fix": dict(fix or {}), "pool": pool, "max_rounds": max_rounds} | inputs.options()
     options |= {"dynamics": dynamics, "memory": memory}
     timings = {"reading": read - began, "fitting": time.perf_counter() - read}
+    figures |= device_figures(device)
     summary = summarise(figures, notes, options, inputs.files(), seed, began, timings)
     drawn = sampled.encode() if sampled else None
     result = Fit(**tables, summary=summary, stored=stored, draws=drawn, calibrations=fits)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxdta.devices import device_figures
 from jaxdta.errors import InputError
 from jaxdta.inference.profile import Z
 from jaxdta.io import check_destination, write_results
@@ -22,7 +23,7 @@ from jaxdta.workflows.day_to_day.days_ahead import days_ahead
 from jaxdta.workflows.day_to_day.scene import fitted_scene
 from jaxdta.workflows.fit import Fit
 from jaxdta.workflows.given.study import MAX_LINKS, File, files_among, load_roads, running, warn
-from jaxdta.workflows.options import check_seed
+from jaxdta.workflows.options import Device, check_seed
 from jaxdta.workflows.summary import summarise
 
 _FILES = ["forecast.csv", "forecast.json"]
@@ -46,6 +47,7 @@ def forecast(
     network: Network | Source | None = None,
     out: File | None = None,
     seed: int = 0,
+    device: Device | None = None,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Forecast:
     """Forecast each link's count on the `days` after the last, with 95% intervals.
@@ -60,7 +62,7 @@ def forecast(
     if (stored := fit.stored if isinstance(fit, Fit) else read_fit(Path(fit))) is None:
         raise InputError("This result has tables only. Give the folder that fit wrote.")
     tables, converged = [], True
-    with running() as notes:
+    with running(device) as notes:
         changed = None if network is None else load_roads(network, None)[0]
         _check_size(stored, changed, days)
         for number, period in enumerate(stored.periods, 1):
@@ -72,6 +74,7 @@ def forecast(
     figures = {"converged": converged, "dynamics": "learning" if learning else "none"}
     options = {"days": days, "changed_network": network is not None}
     table = pd.concat(tables, ignore_index=True)
+    figures |= device_figures(device)
     summary = summarise(figures, notes, options, inputs, seed, began)
     if out is not None:
         write_results(

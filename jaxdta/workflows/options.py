@@ -13,6 +13,7 @@ Likelihood = Literal["auto", "gaussian", "saddlepoint", "exact"]
 Law = Literal["poisson", "fixed", "negative-binomial"]
 HoldOut = Literal["links", "days"]
 Choice = Literal["logit", "path-size"]
+Device = Literal["cpu", "gpu"]
 
 # A parameter's value, or None for "demand", which is held as it stands.
 Fixes = Mapping[str, float | None]

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxdta.devices import device_figures
 from jaxdta.errors import InputError
 from jaxdta.inference.priors import DISPERSION_CENTRE
 from jaxdta.io import check_destination, write_results
@@ -38,7 +39,15 @@ from jaxdta.workflows.given.study import (
     warn,
 )
 from jaxdta.workflows.given.whole_counts import day_names, whole_vehicles
-from jaxdta.workflows.options import Choice, Fixes, Law, check_choice, check_fixes, check_seed
+from jaxdta.workflows.options import (
+    Choice,
+    Device,
+    Fixes,
+    Law,
+    check_choice,
+    check_fixes,
+    check_seed,
+)
 from jaxdta.workflows.sampler_options import check_run
 from jaxdta.workflows.summary import summarise
 
@@ -70,6 +79,7 @@ def sample_flows(
     weights: Mapping[str, float] | None = None,
     hours: float = 1.0,
     seed: int = 0,
+    device: Device | None = None,
     progress: Callable[[str], None] = lambda message: None,
 ) -> SampledFlows:
     """Draw each day's route flows, given its counts and the mean `demand`.
@@ -93,7 +103,7 @@ def sample_flows(
     if out is not None:
         check_destination(Path(out), "sample-flows", _FILES, inputs)
     costs = {"choice": choice, "weights": weights, "hours": hours}
-    with running() as notes:
+    with running(device) as notes:
         study = load_study(network, demand, routes, close_zones=False, **costs)
         if not isinstance(given := study.routing, GivenRoutes):
             raise InputError("Route flows need their routes. Give --routes.")
@@ -127,6 +137,7 @@ def sample_flows(
         "sampler": run | worst | {"sweeps": drawn.sweeps, "acceptance": drawn.acceptance},
     }
     options = run | {"demand_law": demand_law, "fix": dict(fix or {})} | costs
+    figures |= device_figures(device)
     summary = summarise(figures, notes, options, inputs, seed, began, timings)
     if out is not None:
         files = flows, _posterior(drawn.flows, ids, days), summary

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxdta.devices import device_figures
 from jaxdta.errors import InputError
 from jaxdta.inference.priors import (
     COST_SPREADS,
@@ -44,6 +45,7 @@ from jaxdta.workflows.given.loading import load_network, travellers
 from jaxdta.workflows.given.routing import first_routes
 from jaxdta.workflows.given.study import File, files_among, load_study, running, warn
 from jaxdta.workflows.options import (
+    Device,
     Fixes,
     Law,
     Model,
@@ -88,6 +90,7 @@ def simulate(
     hours: float = 1.0,
     close_zones: bool = False,
     seed: int = 0,
+    device: Device | None = None,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Simulation:
     """Draw days of counts on every link: independent ones, or `series` runs of "learning".
@@ -107,7 +110,7 @@ def simulate(
     if out is not None:
         check_destination(Path(out), "simulate", names, inputs)
     costs = {"weights": weights, "hours": hours, "close_zones": close_zones}
-    with running() as notes:
+    with running(device) as notes:
         study = load_study(network, demand, routes, choice=who.closed_form, **costs)
         link_ids = study.network.link_ids
         _check_size(days, series, len(link_ids))
@@ -148,6 +151,7 @@ def simulate(
     options = {"days": days, "series": series, "model": model, "demand_law": demand_law} | costs
     options |= {"choice": choice, "equilibrium": equilibrium, "dynamics": dynamics}
     options |= {"memory": memory, "burn_in": burn_in}
+    figures |= device_figures(device)
     summary = summarise(figures, notes, options, inputs, seed, began)
     if out is not None:
         files = dict(zip(names, [table, summary, route_flows], strict=False))

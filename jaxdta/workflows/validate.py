@@ -13,6 +13,7 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import stdtrit
 
+from jaxdta.devices import device_figures
 from jaxdta.errors import InputError
 from jaxdta.inference.profile import Z
 from jaxdta.inference.spreads import TAIL_DEGREES
@@ -33,6 +34,7 @@ from jaxdta.workflows.given.routing import Start, first_routes
 from jaxdta.workflows.given.study import File, files_among, running, warn
 from jaxdta.workflows.options import (
     Choice,
+    Device,
     Fixes,
     HoldOut,
     Law,
@@ -83,6 +85,7 @@ def validate(
     pool: bool = True,
     max_rounds: int = 60,
     seed: int = 0,
+    device: Device | None = None,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Validation:
     """Predict the mean count of held-out links, or of later days. Other options are `fit`'s.
@@ -101,7 +104,7 @@ def validate(
     check_seed(seed)
     if out is not None:
         check_destination(Path(out), "validate", _FILES, files)
-    with running() as notes:
+    with running(device) as notes:
         periods = load_periods(inputs)
         specification = specify(model, method, demand_law, fix or {}, periods)
         roads, given = periods[0].study.network, [period.counts for period in periods]
@@ -132,6 +135,7 @@ def validate(
     options |= {"demand_law": demand_law, "fix": dict(fix or {}), "max_rounds": max_rounds}
     options |= {"pool": pool} | inputs.options()
     figures = {"converged": bool(scores["converged"].all())}
+    figures |= device_figures(device)
     summary = summarise(figures, notes, options, files, seed, began)
     if out is not None:
         results = dict(zip(_FILES, (scores, held_out, summary), strict=True))

@@ -14,6 +14,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxdta.compiled import make_room
+from jaxdta.devices import on_device
 from jaxdta.errors import InputError, InputWarning, name_some
 from jaxdta.io import read_counts, read_demand, read_network, read_routes
 from jaxdta.io.sources import Source, split_part
@@ -22,7 +23,7 @@ from jaxdta.model.costs import GeneralisedCost, bpr
 from jaxdta.network.paths import RoadGraph, name_pairs, road_graph
 from jaxdta.network.route_set import RouteSet, incidence_matrix
 from jaxdta.network.values import Counts, Demand, Network, Routes
-from jaxdta.workflows.options import Choice, check_choice, check_number
+from jaxdta.workflows.options import Choice, Device, check_choice, check_number
 
 File = str | os.PathLike[str]
 
@@ -104,11 +105,12 @@ def _some_pairs(demand: Demand, rows: Int[np.ndarray, " pair"]) -> Demand:
 
 
 @contextmanager
-def running() -> Generator[list[str]]:
-    """Compute in 64 bits, and collect the input warnings for the result's summary."""
+def running(device: Device | None = None) -> Generator[list[str]]:
+    """Compute in 64 bits on `device`, and collect the input warnings for the result's summary."""
+    check_choice("--device", device or "cpu", Device)
     notes: list[str] = []
     make_room()
-    with jax.enable_x64(True), warnings.catch_warnings():
+    with on_device(device), jax.enable_x64(True), warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
         show_other = warnings.showwarning
 
