@@ -59,7 +59,7 @@ def make_city(
 ) -> City:
     """Write a city with an even number of `links`, connectors included.
 
-    The matrix is rounded to whole trips, unless `pairs` says how many of its largest cells to keep.
+    The matrix is of whole trips, unless `pairs` says how many of its largest cells to keep.
     """
     random = np.random.default_rng(seed)
     places, roads = _streets(links // 2 - zones, zones, random)
@@ -131,7 +131,7 @@ def _gravity(
     street = (roads["type"] != "connector").to_numpy()
     room = roads["capacity"].to_numpy()[street] @ time[street]
     trips *= FILL * room / (trips * minutes).sum()
-    return trips.round() if pairs is None else trips
+    return random.poisson(trips).astype(float) if pairs is None else trips
 
 
 def _equilibrium(roads: pd.DataFrame, trips: np.ndarray, random: np.random.Generator) -> np.ndarray:
