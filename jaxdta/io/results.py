@@ -46,7 +46,8 @@ def write_results(
 ) -> None:
     """Write frames as CSV, dicts as JSON and bytes as they are. Remove outdated results.
 
-    On any failure or interruption `out` is left as it was.
+    On any failure or interruption `out` is left as it was. A killed process may leave some files
+    of one run, old or new, but no JSON summary without the rest, and the next run replaces them.
     """
     out = Path(out)
     contents = {name: _encode(value) for name, value in files.items()}
@@ -61,7 +62,41 @@ def write_results(
         record = {name: entry for name, entry in manifest.items() if name not in outdated}
         for name, content in contents.items():
             record[name] = {"command": command, "sha256": hashlib.sha256(content).hexdigest()}
-        _swap(out, contents | {MANIFEST: encode_json(record)}, outdated)
+        _swap(out, command, contents, encode_json(record), outdated)
+
+
+def move_results(out: Path, to: Path, command: str, inputs: Sequence[Path] = ()) -> None:
+    """Move the untouched results of `command` into the folder `to`, if there are any."""
+    with _reported(out):
+        manifest = _read_manifest(out)
+        files = {
+            name: (out / name).read_bytes()
+            for name in manifest
+            if (out / name).exists() and not _protected(out / name, command, manifest, inputs)
+        }
+    if files:
+        write_results(to, command, files, inputs)
+        write_results(out, command, {}, inputs)
+
+
+def remove_results(out: Path, command: str, inputs: Sequence[Path] = ()) -> None:
+    """Remove the untouched results of `command`, and the folder if nothing else is in it."""
+    if (out / MANIFEST).exists():
+        write_results(out, command, {}, inputs)
+        with _reported(out):
+            if list(out.iterdir()) == [out / MANIFEST]:
+                shutil.rmtree(out)
+
+
+def written_digests(out: Path, command: str) -> dict[str, str]:
+    """The hash of each file as `command` wrote it."""
+    entries = _read_manifest(out).items()
+    return {name: entry["sha256"] for name, entry in entries if entry.get("command") == command}
+
+
+def digest_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _encode(value: pd.DataFrame | dict[str, Any] | bytes) -> bytes:
@@ -83,7 +118,7 @@ def _reported(out: Path) -> Generator[None]:
 
 def _read_manifest(out: Path) -> dict[str, dict[str, str]]:
     """Who wrote each file. A lost or damaged record makes every file someone else's."""
-    with suppress(FileNotFoundError, ValueError, AttributeError):
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError, AttributeError):
         entries = json.loads((out / MANIFEST).read_bytes()).items()
         return {
             name: entry
@@ -106,24 +141,35 @@ def _protected(
         return f"is not an earlier result of {command}"
     if entry.get("command") != command:
         return f"is a result of {entry.get('command')}, not of {command}"
-    with file.open("rb") as stream:
-        edited = hashlib.file_digest(stream, "sha256").hexdigest() != entry.get("sha256")
+    edited = digest_of(file) != entry.get("sha256")
     return f"has been edited since {command} wrote it" if edited else None
 
 
-def _swap(out: Path, contents: Mapping[str, bytes], outdated: Sequence[str]) -> None:
-    """Stage the new files inside `out`, so that only renames remain, and those can be undone."""
+def _swap(
+    out: Path, command: str, contents: Mapping[str, bytes], manifest: bytes, outdated: Sequence[str]
+) -> None:
+    """Stage the new files inside `out`, so that only renames remain, and those can be undone.
+
+    The manifest changes in one rename, after the old files leave and before the new ones come. So
+    wherever a kill lands, it vouches for every result in `out`.
+    """
+    prefix = f".jaxdta-stage-{command}."
     created = [path for path in (out, *out.parents) if not path.exists()]
     stage = None
     moves: list[tuple[Path, Path]] = []
     try:
         out.mkdir(parents=True, exist_ok=True)
-        stage = Path(tempfile.mkdtemp(prefix=".jaxdta-stage-", dir=out))
-        for name, content in contents.items():
+        stage = Path(tempfile.mkdtemp(prefix=prefix, dir=out))
+        for name, content in {**contents, MANIFEST: manifest}.items():
             (stage / f"new-{name}").write_bytes(content)
-        old = [name for name in (*outdated, *contents) if (out / name).exists()]
+        if (out / MANIFEST).exists():
+            shutil.copyfile(out / MANIFEST, stage / "manifest")
+            moves.append((out / MANIFEST, stage / "manifest"))
+        new = sorted(contents, key=lambda name: name.endswith(".json"))
+        old = [name for name in (*outdated, *new) if (out / name).exists()]
+        old.sort(key=lambda name: not name.endswith(".json"))
         plan = [(out / name, stage / f"old-{name}") for name in old]
-        plan += [(stage / f"new-{name}", out / name) for name in contents]
+        plan += [(stage / f"new-{name}", out / name) for name in (MANIFEST, *new)]
         for source, target in plan:
             # Noted first: an interruption may land between the rename and the next line.
             moves.append((source, target))
@@ -139,4 +185,6 @@ def _swap(out: Path, contents: Mapping[str, bytes], outdated: Sequence[str]) -> 
             with suppress(OSError):
                 folder.rmdir()
         raise
-    shutil.rmtree(stage, ignore_errors=True)
+    # This stage, and any that a killed run left.
+    for folder in out.glob(f"{prefix}*"):
+        shutil.rmtree(folder, ignore_errors=True)

@@ -76,7 +76,7 @@ def test_a_damaged_manifest_protects_every_file(tmp_path, file):
         check_destination(tmp_path, "fit", ["od.csv"])
 
 
-@pytest.mark.parametrize("step", range(6))
+@pytest.mark.parametrize("step", range(5))
 @pytest.mark.parametrize("fault", [OSError, KeyboardInterrupt])
 def test_a_failure_at_any_rename_leaves_the_folder_as_it_was(tmp_path, monkeypatch, step, fault):
     write_results(tmp_path, "fit", {"again": OLD, "outdated": OLD})
