@@ -1,0 +1,177 @@
+"""`eqx.filter_jit` for the stages of a command, without tracing them again in every process.
+
+JAX's persistent cache is keyed by the traced program, so it saves compilation but not tracing.
+Where that cache is on, a stage keeps its trace beside it, as `jax.export` serialises it.
+"""
+
+import functools
+import json
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import equinox as eqx
+import jax
+import jax.core
+import numpy as np
+from jax.extend.core import Primitive, get_opaque_trace_state
+from jax.interpreters import mlir
+
+from jaxdta.compiled import traces
+from jaxdta.compiled.outline import ARRAY, ForeignError, outline, restore
+from jaxdta.devices import on_accelerator
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_ARRAYS = (jax.Array, np.ndarray, np.generic, jax.ShapeDtypeStruct)
+_BACKGROUND = ThreadPoolExecutor(1, "jaxdta-compile")
+
+with jax.core.eval_context():
+    _UNTRANSFORMED = get_opaque_trace_state()
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Frame:
+    """A pytree without its arrays."""
+
+    structure: Any
+    leaves: tuple[Any, ...]
+
+    def fill(self, arrays: Any) -> Any:
+        arrays = iter(arrays)
+        return self.structure.unflatten([next(arrays) if x is ARRAY else x for x in self.leaves])
+
+    def outline(self) -> Any:
+        leaves = [leaf.function if isinstance(leaf, Stage) else leaf for leaf in self.leaves]
+        return outline(self.structure.unflatten(leaves))
+
+
+def _split(tree: Any) -> tuple[_Frame, list[Any]]:
+    leaves, structure = jax.tree.flatten(tree)
+    rest = tuple(ARRAY if isinstance(leaf, _ARRAYS) else leaf for leaf in leaves)
+    arrays = [leaf for leaf, mark in zip(leaves, rest, strict=True) if mark is ARRAY]
+    return _Frame(structure, rest), arrays
+
+
+class Stage(Generic[Arguments, Result]):
+    """A compiled function. Arrays are traced and all else is static, as in `eqx.filter_jit`."""
+
+    def __init__(self, function: Callable[Arguments, Result]) -> None:
+        def run(frame: _Frame, arrays: list[Any]) -> tuple[_Frame, list[Any]]:
+            return _recall(function, frame, arrays)
+
+        run.__name__ = run.__qualname__ = function.__name__
+        functools.update_wrapper(self, function)
+        self.function: Callable[Arguments, Result] = function
+        self._plain, self._kept = eqx.filter_jit(function), jax.jit(run, static_argnums=0)
+        self._preparing: dict[Any, Future[Any]] = {}
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if get_opaque_trace_state() != _UNTRANSFORMED:
+            return self._plain(*args, **kwargs)
+        frame, arrays = _split((args, kwargs))
+        if not _ordinary(arrays):
+            return self._plain(*args, **kwargs)
+        if self._preparing:
+            begun = self._preparing.pop(_signature(frame, arrays), None)
+            if begun is not None and not begun.cancel():
+                wait([begun])
+        frame, arrays = self._kept(frame, arrays)
+        # One program's results are ready together.
+        jax.block_until_ready(arrays[:1])
+        return frame.fill(arrays)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else eqx.Partial(self, instance)
+
+    def prepare(self, *args: Any, **kwargs: Any) -> Result:
+        """Trace now, and compile in the background for a later call with arguments like these.
+
+        Arrays may be given as `jax.ShapeDtypeStruct`, and those of the result are.
+        """
+        frame, arrays = _split((args, kwargs))
+        traced = self._kept.trace(frame, arrays)
+        self._preparing[_signature(frame, arrays)] = _BACKGROUND.submit(_compile, traced.lower())
+        frame, shapes = traced.out_info
+        return frame.fill(shapes)
+
+
+def compiled(function: Callable[Arguments, Result]) -> Stage[Arguments, Result]:
+    """Compile a pure function, which must depend on nothing but its arguments and the source."""
+    return Stage(function)
+
+
+def _compile(lowered: jax.stages.Lowered) -> None:
+    """JAX keeps the result for the call. It also meets any error again, and raises it then."""
+    lowered.compile()
+
+
+def _ordinary(arrays: list[Any]) -> bool:
+    """Whether a call runs compiled on the default device, for which traces are made."""
+    config: Any = jax.config
+    if config.jax_disable_jit or config.jax_debug_nans:
+        return False
+    return not any(getattr(array, "committed", False) for array in arrays)
+
+
+def _signature(frame: _Frame, arrays: list[Any]) -> tuple[Any, ...]:
+    return frame, *(array.shape for array in arrays)
+
+
+def _recall(function: Any, frame: _Frame, arrays: list[Any]) -> tuple[_Frame, list[Any]]:
+    """Inside `jax.jit`: call the function's kept trace, which is first made if need be."""
+
+    @jax.jit
+    def flat(*arrays: Any) -> tuple[_Frame, list[Any]]:
+        args, kwargs = frame.fill(arrays)
+        return _split(function(*args, **kwargs))
+
+    kinds = [jax.typeof(array) for array in arrays]
+    try:
+        folder = traces.folder()
+        call = [outline(function), frame.outline(), list(map(repr, kinds))]
+        if folder is None or (key := traces.key(call)) is None:
+            return flat(*arrays)
+        path = folder / f"{function.__name__}-{key}"
+        if (content := traces.read(path)) is None:
+            traces.write(path, content := _export(flat, kinds))
+    except ForeignError:
+        return flat(*arrays)
+    # A new trace is read back too, so that every process gives XLA's cache the same program.
+    header, _, program = content.partition(b"\n")
+    result, weak = json.loads(header)
+    exported = jax.export.deserialize(bytearray(program))
+    return _split(restore(result))[0], _REPLAY.bind(*arrays, exported=exported, weak=tuple(weak))
+
+
+def _export(flat: Any, kinds: list[Any]) -> bytes:
+    """A line of JSON that describes the result, and then the program."""
+    shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in kinds]
+    frame, results = flat.trace(*shapes).out_info
+    restore(result := frame.outline())
+    only_arrays = jax.jit(lambda *arrays: flat(*arrays)[1])
+    # Left to itself, `export` overlooks a default device that is not the machine's first choice.
+    platforms = None if on_accelerator() else ["cpu"]
+    try:
+        program = jax.export.export(only_arrays, platforms=platforms)(*shapes).serialize()
+    except (ValueError, NotImplementedError) as error:  # As for callbacks and unstable kernels.
+        raise ForeignError from error
+    return json.dumps([result, [x.weak_type for x in results]]).encode() + b"\n" + program
+
+
+def _replayed_types(*_: Any, exported: jax.export.Exported, weak: tuple[bool, ...]) -> list[Any]:
+    kinds = zip(exported.out_avals, weak, strict=True)
+    return [jax.core.ShapedArray(kind.shape, kind.dtype, weak_type=flag) for kind, flag in kinds]
+
+
+# A bare `exported.call` commits its results to a device and drops their weak types. Either would
+# make every function that receives them compile anew.
+_REPLAY = Primitive("replay")
+_REPLAY.multiple_results = True
+_REPLAY.def_abstract_eval(_replayed_types)
+mlir.register_lowering(
+    _REPLAY, mlir.lower_fun(lambda *arrays, exported, weak: exported.call(*arrays))
+)
