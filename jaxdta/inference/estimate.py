@@ -4,13 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from jaxdta.compiled import return_memory
+from jaxdta.compiled import compiled, return_memory
 from jaxdta.inference.insight import Insight, insight
 from jaxdta.inference.laplace import Variances, laplace, link_space
 from jaxdta.inference.pair_noise import extra_variance
@@ -76,7 +75,7 @@ def estimate(
     return Estimate(mode, variances, insights, interval, sound)
 
 
-@eqx.filter_jit
+@compiled
 def _at_mode(
     problem: Problem,
     posterior: Posterior,

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import block_diag
 from jaxtyping import Array, Float, Int
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.priors import Assumptions, Scalars
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.sensitivity import Sensitivity, sensitivity, total_covariance
@@ -74,7 +75,7 @@ def _add_terms(total: Array, terms: Terms, variances: Scalars) -> Array:
     return total
 
 
-@eqx.filter_jit
+@compiled
 def linearise(
     problem: Problem,
     assumptions: Assumptions,

@@ -7,6 +7,7 @@ import optax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.noise import Noise
 from jaxdta.inference.noise_choice import allowed_errors, held_noise
@@ -82,7 +83,7 @@ def leverage(problem: Problem, effects: Effects, state: Equilibrium, precision: 
     return jax.grad(trace)(effects)
 
 
-@eqx.filter_jit
+@compiled
 def posterior(
     problem: Problem,
     assumptions: Assumptions,
@@ -111,7 +112,7 @@ def posterior(
         traces["dispersion"] /= len(precision) ** 0.5
         damped = prior | {
             kind: prior[kind] / (1 + prior[kind] * scatter.days / 2 * traces[kind] ** 2)
-            for kind in prior.keys() & {*CELLS, "dispersion"}
+            for kind in sorted(prior.keys() & {*CELLS, "dispersion"})
         }
         covariance = total_covariance(linear.by_effect, prior | dict.fromkeys(CELLS, jnp.zeros(())))
         covariance += jacobian.covariance({kind: damped[kind] for kind in CELLS if kind in damped})
@@ -120,7 +121,7 @@ def posterior(
     return Posterior(assumptions, prior, expected, noise, factors, metric, jnp.diag(errors))
 
 
-@eqx.filter_jit
+@compiled
 def descend(
     problem: Problem,
     posterior: Posterior,

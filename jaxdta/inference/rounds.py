@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxdta.compiled import make_room
+from jaxdta.compiled import compiled, make_room
 from jaxdta.inference.behaviour import COST_ERRORS, scale_cost_errors
 from jaxdta.inference.linearised import Linearised, linearise
 from jaxdta.inference.pair_noise import PAIR_SPREAD, PairNoise, learn_pair_noise
@@ -83,12 +83,12 @@ def first_pair_noise(assumptions: Assumptions, n_pairs: int) -> PairNoise | None
     return PairNoise(*on_device(np.zeros(n_pairs), log_spread, prior.log_sd))
 
 
-@eqx.filter_jit
+@compiled
 def settle(problem: Problem, effects: Effects, flow: Float[Array, " link"]) -> Equilibrium:
     return problem.settle(effects, flow, 1e-9)
 
 
-@eqx.filter_jit
+@compiled
 def outlook(
     problem: Problem, effects: Effects, flow: Float[Array, " link"]
 ) -> tuple[Float[Array, " link"], Float[Array, ""], Float[Array, " pair"]]:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import block_diag, solve_triangular
 from jaxtyping import Array, Bool, Float
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.learning.variation import Values, Variation, pseudo_inverse
 from jaxdta.likelihood.gaussian import Pooled
 from jaxdta.likelihood.kalman import Filtered
@@ -87,8 +88,8 @@ class Scanned(Variation):
         (*_, state, covariance), (log_density, expected) = jax.lax.scan(step, first, days)
         return Filtered(log_density, expected, state, covariance)
 
-    @eqx.filter_jit
-    def pooled(self, values: Values) -> Pooled:
+    @compiled
+    def pooled(self, values: Values) -> Pooled:  # pyright: ignore[reportIncompatibleVariableOverride]
         """The addition to the loading, as the equilibrium flows that it would lead to."""
         loading, model, n = super().pooled(values), self.process(values), self.model.n_modes
         to_modes = model.covariance[:n, n:] @ pseudo_inverse(model.covariance[n:, n:])
@@ -107,7 +108,7 @@ class Scanned(Variation):
         return replace(travel, cost=cost, choice=choice, learning=self.process(values).learning)
 
 
-@eqx.filter_jit
+@compiled
 def implied_flows(
     flow: Float[Array, " link"],
     covariance: Float[Array, "link link"],

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.priors import Assumptions, Scalars
 from jaxdta.likelihood.days import Days
@@ -37,7 +38,7 @@ class Spreads(eqx.Module):
     limited: Bool[Array, ""]
 
 
-@eqx.filter_jit
+@compiled
 def learn_spreads(
     linear: Linearised,
     days: Days,

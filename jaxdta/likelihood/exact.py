@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxdta.compiled import compiled
 from jaxdta.model.sparse import add_at, sum_by, take
 from jaxdta.network.feasibility import dense_counts_matrix, whole_counts
 from jaxdta.network.recursion import MAX_WORK, Level, list_terms
@@ -62,7 +63,7 @@ def arrange_exact(
     return ExactDays(*jax.device_put((kind.ravel().astype(np.int32), exposure, *terms, roots)))
 
 
-@eqx.filter_jit
+@compiled
 def exact_log_likelihood(route_flow: Float[Array, " route"], days: ExactDays) -> Float[Array, ""]:
     """The log probability of the counts, for independent Poisson flows with these means."""
     require_double_precision()

@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxdta.compiled import compiled
 from jaxdta.likelihood.days import CompleteDays, Days, PatchyDays
 from jaxdta.likelihood.linalg import cross_product, invert
 from jaxdta.model.sparse import add_at, require_shape, take
@@ -36,7 +36,7 @@ class _Evidence(NamedTuple):
     scatter: Float[Array, "link link"]
 
 
-@eqx.filter_jit
+@compiled
 def gaussian_log_likelihood(
     mean: Float[Array, " link"],
     covariance: Float[Array, "link link"],

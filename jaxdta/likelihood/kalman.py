@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import block_diag, solve_triangular
 from jaxtyping import Array, Float
 
+from jaxdta.compiled import compiled
 from jaxdta.likelihood.linalg import cholesky, cross_product
 from jaxdta.likelihood.timeline import Timeline
 from jaxdta.model.autoregression import Autoregression
@@ -45,7 +46,7 @@ class Filtered(NamedTuple):
     covariance: Float[Array, "state state"]
 
 
-@eqx.filter_jit
+@compiled
 def kalman_log_likelihood(
     model: Autoregression, timeline: Timeline, disturbance: Disturbance | None = None
 ) -> Float[Array, ""]:
@@ -56,7 +57,7 @@ def kalman_log_likelihood(
     return kalman_filter(model, timeline, disturbance).log_density.sum()
 
 
-@eqx.filter_jit
+@compiled
 def kalman_filter(
     model: Autoregression, timeline: Timeline, disturbance: Disturbance | None = None
 ) -> Filtered:

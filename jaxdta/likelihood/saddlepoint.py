@@ -13,6 +13,7 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdta.compiled import compiled
 from jaxdta.likelihood.exact import TINY_MEAN, without_padding
 from jaxdta.likelihood.linalg import add_diagonal, cholesky
 from jaxdta.model.count_error import CountError
@@ -99,7 +100,7 @@ def _face(day: int, matrix: Matrix, counts: np.ndarray) -> tuple[np.ndarray, np.
     return np.isin(np.arange(len(counts)), links[lattice.rows]), possible, lattice.log_index()
 
 
-@eqx.filter_jit
+@compiled
 def saddlepoint_log_likelihood(
     route_flow: Float[Array, " route"], days: SaddlepointDays, error: CountError | None = None
 ) -> Float[Array, ""]:

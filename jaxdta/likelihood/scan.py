@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.scipy.stats import multivariate_normal
 from jaxtyping import Array, Float, Int
 
+from jaxdta.compiled import compiled
 from jaxdta.model.moments import LinkIndex
 from jaxdta.model.process import Process, conditional_moments, expected_share
 from jaxdta.model.sparse import require_shape
@@ -42,7 +42,7 @@ def scan_day(
     return Past(expected_share(process, past.share, memory), memory), mean, covariance
 
 
-@eqx.filter_jit
+@compiled
 def scan_log_densities(
     process: Process,
     links: LinkIndex,

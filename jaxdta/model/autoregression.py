@@ -19,6 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxdta.compiled import compiled
 from jaxdta.model.demand_laws import Fixed
 from jaxdta.model.equilibrium import Equilibrium
 from jaxdta.model.learning import Learning
@@ -68,7 +69,7 @@ class Autoregression(eqx.Module):
         """The length of the modes' part of a state."""
         return (self.learning.depth + 2) * self.n_modes
 
-    @eqx.filter_jit
+    @compiled
     def select(self, readings: Int[Array | np.ndarray, " kept"]) -> "Autoregression":
         rows = jnp.concatenate([jnp.arange(self.n_modes), self.n_modes + readings])
         own = self.link[readings], self.gain[readings], self.mean[readings]
@@ -123,7 +124,7 @@ class Autoregression(eqx.Module):
         cross = jnp.linalg.solve(fading, shock[:core, core:])
         return jnp.block([[total, cross], [cross.T, self.covariance[n:, n:]]])
 
-    @eqx.filter_jit
+    @compiled
     def margin(self) -> Float[Array, ""]:
         """See `stability_margin`."""
         return 1 - self.theta * self.modes.feedback[0] * self.learning.amplification()
@@ -132,7 +133,7 @@ class Autoregression(eqx.Module):
         return self.margin() > 0
 
 
-@eqx.filter_jit
+@compiled
 def autoregression(
     process: Process,
     links: LinkIndex,
@@ -183,7 +184,7 @@ def _modes(at: Equilibrium, slope: Array, of_choice: Array, n_modes: int | None)
     return Modes(at.flow, at.cost, slope, into, root * vectors, feedback)
 
 
-@eqx.filter_jit
+@compiled
 def horizon_moments(
     model: Autoregression,
     flow: Float[Array, " link"],
@@ -211,7 +212,7 @@ def horizon_moments(
     return jax.lax.scan(step, (jnp.concatenate(start), jnp.zeros_like(shock)), length=days)[1]
 
 
-@eqx.filter_jit
+@compiled
 def autocovariances(model: Autoregression, lags: int) -> Float[Array, "lag reading reading"]:
     """Cov(readings on day t + lag, readings on day t) in the long run, for lags 0 to `lags`.
 

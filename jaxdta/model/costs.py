@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxdta.compiled import compiled
 from jaxdta.network.values import Network
 
 # Keeps the slope of a power below one finite at zero flow.
@@ -63,7 +64,7 @@ class GeneralisedCost(LinkCost):
         return self.factor * (self.time.integral(flow) + self.fixed * flow)
 
 
-@eqx.filter_jit
+@compiled
 def _evaluate(cost: LinkCost, flow: Float[ArrayLike, " link"]) -> Float[Array, " link"]:
     return cost(jnp.asarray(flow))
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdta.compiled import compiled
 from jaxdta.model.choice import Logit
 from jaxdta.model.costs import LinkCost
 from jaxdta.model.route_index import Options, RouteIndex
@@ -105,7 +106,7 @@ class _Market(eqx.Module):
         return eqx.tree_at(lambda market: market.choice.theta, self, theta)
 
 
-@eqx.filter_jit
+@compiled
 def equilibrium(
     routes: RouteIndex,
     cost: LinkCost,

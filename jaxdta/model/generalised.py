@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxdta.compiled import compiled
 from jaxdta.model.choice import Logit
 from jaxdta.model.costs import LinkCost
 from jaxdta.model.demand_laws import DemandLaw
@@ -58,7 +59,7 @@ def generalised_equilibrium(
     return eqx.tree_at(lambda state: state.converged, state, jnp.zeros((), bool))
 
 
-@eqx.filter_jit
+@compiled
 def _dispersion(shares: Mixture, demand: Array, law: DemandLaw, state: Equilibrium) -> Array:
     """Each link's variance over its mean."""
     if (excess := law.excess_variance(demand)) is None:

@@ -4,6 +4,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxdta.compiled import compiled
 from jaxdta.model.demand_laws import DemandLaw
 from jaxdta.model.padding import pad_like
 from jaxdta.model.sparse import (
@@ -62,7 +63,7 @@ def lay_out_links(routes: RouteSet, links: Int[np.ndarray, " link"] | None) -> L
     )
 
 
-@eqx.filter_jit
+@compiled
 def link_moments(
     links: LinkIndex,
     demand: Float[Array, " pair"],

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxdta.compiled import compiled
 from jaxdta.model.choice import Logit
 from jaxdta.model.costs import LinkCost
 from jaxdta.model.demand_laws import DemandLaw, Fixed, Poisson
@@ -86,7 +87,7 @@ def next_day(key: PRNGKeyArray, process: Process, day: Day) -> Day:
     return Day(flow, process.remember(day.memory, routes.link_flow(flow)))
 
 
-@eqx.filter_jit
+@compiled
 def sample_days(
     key: PRNGKeyArray, process: Process, start: Day, days: int
 ) -> tuple[Day, Float[Array, "day link"]]:
@@ -100,7 +101,7 @@ def sample_days(
     return jax.lax.scan(step, start, jax.random.split(key, days))
 
 
-@eqx.filter_jit
+@compiled
 def memory_after(
     process: Process, cost: Float[Array, " link"], flows: Float[Array, "day link"]
 ) -> Float[Array, "depth link"]:
@@ -136,7 +137,7 @@ def conditional_moments(
     return mean, fresh - (1 - process.learning.switch_rate) ** 2 * repeated
 
 
-@eqx.filter_jit
+@compiled
 def stability_margin(process: Process, flow: Float[Array, " link"]) -> Float[Array, ""]:
     """1 less the feedback at the equilibrium `flow` over its bound. Below 0, deviations grow.
 

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxdta.compiled import compiled
 from jaxdta.model.process import Day, Process, first_day, next_day
 from jaxdta.model.simulation import DailyNoise
 from jaxdta.model.sparse import take
@@ -37,7 +38,7 @@ class Drift(eqx.Module):
         return common * of_pair, of_link
 
 
-@eqx.filter_jit
+@compiled
 def sample_series(
     key: PRNGKeyArray,
     process: Process,

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxdta.compiled import compiled
 from jaxdta.model.demand_laws import DemandLaw, Poisson, unit_gamma
 from jaxdta.model.route_index import RouteIndex
 from jaxdta.model.sparse import require_shape, sum_by, take
@@ -72,7 +73,7 @@ def sample_route_flows(
     return jax.lax.fori_loop(0, rank.max() + 1, fill, start)[0]
 
 
-@eqx.filter_jit
+@compiled
 def sample_counts(
     key: PRNGKeyArray,
     routes: RouteIndex,

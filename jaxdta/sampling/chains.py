@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from jaxdta.compiled import compiled
 from jaxdta.sampling.diagnostics import summarise_draws
 from jaxdta.sampling.flows import FlowSampler, State
 
@@ -30,7 +30,7 @@ class FlowDraws(NamedTuple):
     acceptance: float
 
 
-@eqx.filter_jit
+@compiled
 def _block(
     sampler: FlowSampler, key: PRNGKeyArray, state: State, number: Array, sweeps: Array
 ) -> tuple[State, Array, Array]:
@@ -54,7 +54,7 @@ def draw_flows(
     progress: Callable[[str], None] = lambda message: None,
 ) -> FlowDraws:
     """`draws` from each of `chains`, after a warm-up."""
-    state, blocks = eqx.filter_jit(FlowSampler.init)(sampler, key, chains), 0
+    state, blocks = compiled(FlowSampler.init)(sampler, key, chains), 0
 
     def advance(sweeps: int) -> tuple[np.ndarray, float]:
         nonlocal state, blocks

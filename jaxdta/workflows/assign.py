@@ -7,11 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 import pandas as pd
 
+from jaxdta.compiled import compiled
 from jaxdta.devices import device_figures
 from jaxdta.errors import InputError
 from jaxdta.io import check_destination, write_results
@@ -102,7 +102,7 @@ def assign(
     return Assignment(links, route_flows, summary)
 
 
-@eqx.filter_jit
+@compiled
 def _integral(cost: LinkCost, flow: jax.Array) -> jax.Array:
     return cost.integral(flow)
 

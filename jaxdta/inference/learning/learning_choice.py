@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.learning.box_newton import Minimum
 from jaxdta.inference.learning.learning_evidence import VAGUE, normal_with
 from jaxdta.inference.learning.rates import Rates
@@ -154,7 +154,7 @@ class Fitted:
         return figures | {"log_score_gain_sd": float(gains.std() / len(gains) ** 0.5)}
 
 
-@eqx.filter_jit
+@compiled
 def _margin(variation: Variation, values: Values) -> jax.Array:
     return variation.process(values).margin()
 

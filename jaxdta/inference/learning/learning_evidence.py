@@ -7,12 +7,12 @@ what the strength of the feedback says about theta.
 import dataclasses
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.behaviour import Behaviour
 from jaxdta.inference.indices import Indices
 from jaxdta.inference.learning.rates import DAY_SPREADS
@@ -115,7 +115,7 @@ def _sample_excess(
     return _excess(variation, values, jax.device_put(np.float64(carried)), days)
 
 
-@eqx.filter_jit
+@compiled
 def _excess(
     variation: Variation, values: Values, carried: Array, days: Days
 ) -> tuple[Float[Array, "counted counted"], Scatter]:
@@ -181,7 +181,7 @@ def normal_with(at: float, slope: float, precision: float) -> Normal:
     return Normal(at + slope / precision, precision**-0.5)
 
 
-@eqx.filter_jit
+@compiled
 def _strength(
     problem: Problem, posterior: Posterior, effects: Effects, flow: Float[Array, " link"]
 ) -> tuple[Array, Array | float, Array | float]:

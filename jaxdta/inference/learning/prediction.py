@@ -9,11 +9,11 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.learning.variation import Values, Variation, pseudo_inverse
 from jaxdta.likelihood.linalg import invert
 from jaxdta.model.autoregression import Autoregression
@@ -55,7 +55,7 @@ class Paths(NamedTuple):
     recalled: Float[Array, "day link"]
 
 
-@eqx.filter_jit
+@compiled
 def last_day(
     key: PRNGKeyArray,
     process: Process,
@@ -128,7 +128,7 @@ def _root(covariance: Float[Array, "n n"]) -> Float[Array, "n n"]:
     return vectors * jnp.sqrt(jnp.maximum(values, 0))[None]
 
 
-@eqx.filter_jit
+@compiled
 def run_on(
     key: PRNGKeyArray,
     process: Process,

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.learning.box_newton import Box, Vector
 from jaxdta.inference.learning.variation import DRIFT_TERMS, Values, Variation
 from jaxdta.inference.priors import DAILY_SPREADS, REPEATED_SPREADS, THETA_LIMIT, Normal, Spread
@@ -143,7 +144,7 @@ class Rates:
         return float(value), np.array(slopes, float), scores
 
 
-@eqx.filter_jit
+@compiled
 @eqx.filter_value_and_grad(has_aux=True)
 def _misfit(values: Values, used: Array, variation: Variation) -> tuple[Array, Scores]:
     filtered, timeline = variation.filtered(values), variation.timeline

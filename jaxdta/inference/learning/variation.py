@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdta.compiled import compiled
 from jaxdta.likelihood.gaussian import Pooled
 from jaxdta.likelihood.kalman import Disturbance, Filtered, kalman_filter
 from jaxdta.likelihood.linalg import add_diagonal, cholesky, invert, normal_log_density
@@ -104,7 +105,7 @@ class Variation(eqx.Module):
     def filtered(self, values: Values) -> Filtered:
         return kalman_filter(self.process(values), self.timeline, self.disturbance(values))
 
-    @eqx.filter_jit
+    @compiled
     def pooled(self, values: Values) -> Pooled:
         """Reduce the days to one estimate of the readings' levels, as `pool_days` does."""
         filtered, wide = self.filtered(values), self.wide
@@ -132,7 +133,7 @@ def sum_terms(terms: Terms, values: Values, size: int) -> tuple[Array, Array]:
     return totals[0], totals[1]
 
 
-@eqx.filter_jit
+@compiled
 def unit_terms(
     links: LinkIndex,
     demand: Float[Array, " pair"],
@@ -156,7 +157,7 @@ def unit_terms(
     return daily | drift | noises
 
 
-@eqx.filter_jit
+@compiled
 def _read_terms(terms: Terms, model: Autoregression, timed: Bool[Array, " reading"]) -> Terms:
     """The terms of a model's readings. A travel time has errors of its own."""
     link, gains = model.link, jnp.outer(model.gain, model.gain)

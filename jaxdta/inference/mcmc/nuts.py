@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from numpyro.infer.hmc import HMCState, hmc
 from numpyro.infer.util import ParamInfo
 
+from jaxdta.compiled import compiled
 from jaxdta.errors import InputError
 from jaxdta.inference.mcmc.density import Density, Draw
 from jaxdta.inference.mcmc.whitening import Whitening
@@ -79,7 +80,7 @@ def schedule_for(target: Target, draws: int | None) -> Schedule:
     return schedule if draws is None else schedule._replace(least=draws, most=draws)
 
 
-@eqx.filter_jit
+@compiled
 def probe(target: Target, white: ArrayLike, latent: Any) -> tuple[Array, Array, Draw]:
     """The potential, its gradient, and the draw."""
     (value, draw), gradient = jax.value_and_grad(target.potential, has_aux=True)(
@@ -88,7 +89,7 @@ def probe(target: Target, white: ArrayLike, latent: Any) -> tuple[Array, Array, 
     return value, gradient, draw
 
 
-@eqx.filter_jit
+@compiled
 def first_latent(target: Target, key: PRNGKeyArray) -> Any:
     return target.density.term.start(key, target.setting(jnp.zeros(target.whitening.size)))
 
@@ -126,7 +127,7 @@ def _kernel(target: Target, schedule: Schedule, start: ParamInfo, latent: Any, k
     return first, step
 
 
-@eqx.filter_jit
+@compiled
 def _begin(target: Target, schedule: Schedule, start: ParamInfo, latent: Any, key: Array) -> Chain:
     return Chain(_kernel(target, schedule, start, latent, key)[0], latent)
 
@@ -143,7 +144,7 @@ def begin(target: Target, schedule: Schedule, latent: Any, seed: np.random.Gener
     raise InputError("The posterior is not finite around the fit's mode. Try --method map.")
 
 
-@eqx.filter_jit
+@compiled
 def _advance(target: Target, schedule: Schedule, chain: Chain) -> tuple[Chain, Steps]:
     nuts = chain.nuts
     start = ParamInfo(nuts.z, nuts.potential_energy, nuts.z_grad)

@@ -14,6 +14,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 from scipy.linalg import solve_triangular
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.mcmc.density import Density, Guess
 from jaxdta.inference.priors import THETA_LIMIT
 from jaxdta.inference.terms import Effects
@@ -131,7 +132,7 @@ def whiten(density: Density, *, sheared: bool = True) -> Whitening:
     return Whitening(*jax.device_put((*parts, shear, np.zeros(len(free)))))
 
 
-@eqx.filter_jit
+@compiled
 def _rows(density: Density, white: Float[np.ndarray, "row row"]) -> tuple[Array, Array, Array]:
     """The whitened Jacobians by a flattened point and by the loading, and the mode's loading."""
     jacobian, own = density.posterior.metric.jacobian, dict.fromkeys(density.term.guesses(), 0.0)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.learning.prediction import Known, Members, Paths, last_day, run_on
 from jaxdta.inference.learning.rates import DAY_SPREADS
 from jaxdta.inference.learning.variation import (
@@ -65,7 +65,7 @@ class _Setting:
     @cached_property
     def covariances(self) -> tuple[Array, Array]:
         """Of the daily noise and of the drift."""
-        return eqx.filter_jit(sum_terms)(self.terms, _values(self.scene), len(self.scene.flow))
+        return compiled(sum_terms)(self.terms, _values(self.scene), len(self.scene.flow))
 
     @cached_property
     def of_flow(self) -> Float[np.ndarray, " link"]:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.learning.learning_evidence import Evidence, theta_from_means, with_evidence
 from jaxdta.inference.learning.rates import DAY_SPREADS, Rates, coordinates
 from jaxdta.inference.learning.variation import (
@@ -146,7 +146,7 @@ def _view(static: Solution, at: Solution, links: LinkIndex, series: Series, plan
     return _linearise(static.problem, links, effects, state, by_pair, timed, plan.memory)
 
 
-@eqx.filter_jit
+@compiled
 def _linearise(
     problem: Problem,
     links: LinkIndex,

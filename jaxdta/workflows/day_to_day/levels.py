@@ -6,11 +6,11 @@ It is carried to a changed network by that network's own sensitivities.
 
 from typing import NamedTuple
 
-import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 from scipy import linalg, sparse
 
+from jaxdta.compiled import compiled
 from jaxdta.inference.spreads import TAIL_DEGREES
 from jaxdta.io.stored import StoredPeriod
 from jaxdta.model.costs import LinkCost
@@ -99,7 +99,7 @@ def levels(before: Scene, after: Scene) -> tuple[Level, Level]:
 def _response(scene: Scene) -> _Response:
     fit, routes, theta = scene.fit, scene.routes, scene.fit.theta
     of_choice = scene.covariance(Fixed())
-    slope = np.asarray(eqx.filter_jit(LinkCost.slope)(scene.cost, scene.state.flow))
+    slope = np.asarray(compiled(LinkCost.slope)(scene.cost, scene.state.flow))
     to_loading = linalg.inv(np.eye(len(slope)) + theta * of_choice * slope)
     to_utility = -to_loading @ of_choice * np.asarray(scene.state.cost)
     route_flow = sparse.diags_array(fit.demand[routes.pair] * scene.probability)
