@@ -1,7 +1,9 @@
 """Read a table of nodes: their coordinates, and the zones that they stand for."""
 
+import os
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,7 +36,11 @@ def node_file_beside(links: Path) -> Path | None:
 
 def file_named(folder: Path, name: str) -> Path | None:
     """The file of this lower-case name, in any letter case."""
-    return max((path for path in folder.glob("*") if path.name.lower() == name), default=None)
+    # A study may keep thousands of files in one folder, and a Path for each is slow.
+    with suppress(OSError):
+        found = [entry for entry in os.listdir(folder) if entry.lower() == name]  # noqa: PTH208
+        return folder / max(found) if found else None
+    return None
 
 
 def read_nodes(source: Source) -> Table:
