@@ -19,7 +19,7 @@ from jaxdta.model.sparse import (
     sum_by,
     take,
 )
-from jaxdta.network.route_set import RouteSet, hash_rows
+from jaxdta.network.route_set import RouteSet, distinct, hash_rows
 from jaxdta.precision import require_double_precision
 
 
@@ -51,11 +51,10 @@ def index_links(routes: RouteSet, links: Int[np.ndarray, " link"] | None = None)
 
 def lay_out_links(routes: RouteSet, links: Int[np.ndarray, " link"] | None) -> LinkIndex:
     """The index before padding."""
-    seen = routes.incidence if links is None else routes.incidence[:, links]
-    _, first, kind = np.unique(hash_rows(seen), return_index=True, return_inverse=True)
+    seen = routes.rows(slice(None), np.int8) if links is None else routes.crossings(links, np.int8)
     # Keeping the routes' order keeps neighbouring links together in memory.
-    kept = np.sort(first)
-    merged_row, pair = on_host(np.searchsorted(kept, first)[kind], routes.pair)
+    kept, kind = distinct(hash_rows(seen))
+    merged_row, pair = on_host(kind, routes.pair)
     shares = mixture(seen, routes.pair, routes.n_pairs)
     merged = seen[kept]
     return LinkIndex(

@@ -1,11 +1,14 @@
 """A route set on the device, in the reduced form that choice and equilibrium work on."""
 
+from dataclasses import replace
+
 import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdta.model.padding import pad_like
-from jaxdta.model.sparse import SparseRows, on_host, sparse_rows, sum_by, take
+from jaxdta.model.sparse import SparseRows, on_host, require_shape, sparse_rows, sum_by, take
+from jaxdta.model.tree_rows import TreeRows, tree_rows
 from jaxdta.network.choice_sets import ChoiceSets, choice_sets
 from jaxdta.network.route_set import RouteSet
 
@@ -40,28 +43,36 @@ class Options(eqx.Module):
 class RouteIndex(eqx.Module):
     """Routes in the order of their `RouteSet`, perhaps followed by padding that has no flow."""
 
-    base_routes: SparseRows
+    rows: TreeRows
     options: Options
     pair: Int[Array, " route"]
     option: Int[Array, " route"]
     real: Bool[Array, " route"]
     n_pairs: int = eqx.field(static=True)
 
+    @property
+    def base_routes(self) -> TreeRows:
+        """The row of each pair's base route."""
+        rows = self.rows
+        last = rows.last & take(self._is_base(), rows.row)
+        return replace(rows, row=take(self.pair, rows.row), last=last)
+
     def of_route(self, option_values: Float[Array, " option"]) -> Float[Array, " route"]:
         return take(option_values, self.option) * self.real
 
     def set_demand(self, demand: Float[Array, " pair"]) -> Float[Array, " option"]:
         """The demand of all pairs that share each choice set."""
-        is_base = self.real & (take(self.options.choice_set, self.option) == self.option)
-        return sum_by(take(demand, self.pair) * is_base, self.option, len(self.options))
+        return sum_by(take(demand, self.pair) * self._is_base(), self.option, len(self.options))
 
     def route_cost(self, link_cost: Float[Array, " link"]) -> Float[Array, " route"]:
-        base = take(self.base_routes.dot(link_cost, self.n_pairs), self.pair)
-        return base * self.real + self.of_route(self.options.extra_cost(link_cost))
+        return self.rows.dot(link_cost, len(self.pair))
 
     def link_flow(self, route_flow: Float[Array, " route"]) -> Float[Array, " link"]:
-        base = self.base_routes.weighted_sum(sum_by(route_flow, self.pair, self.n_pairs))
-        return base + self.options.extra_flow(sum_by(route_flow, self.option, len(self.options)))
+        require_shape("route_flow", route_flow, len(self.pair))
+        return self.rows.weighted_sum(route_flow)
+
+    def _is_base(self) -> Bool[Array, " route"]:
+        return self.real & (take(self.options.choice_set, self.option) == self.option)
 
 
 def index_routes(
@@ -85,5 +96,5 @@ def lay_out_routes(
     options = Options(
         sparse_rows(sets.detours, gram=True), detour, choice_set, real_option, option_size
     )
-    base_routes = sparse_rows(sets.base_routes)
-    return RouteIndex(base_routes, options, pair, option, real_route, routes.n_pairs), sets
+    rows = tree_rows(routes.tree)
+    return RouteIndex(rows, options, pair, option, real_route, routes.n_pairs), sets

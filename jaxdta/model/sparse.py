@@ -4,6 +4,10 @@ Rows are cut into tiles of equal width, so a weighted Gram matrix is a scatter o
 blocks, one for each two tiles of a row. Entries whose value is zero change no result.
 """
 
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import NamedTuple
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -12,7 +16,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, Num
 from scipy import sparse
 
 from jaxdta.devices import on_accelerator
-from jaxdta.network.route_set import entry_rows, grouping, hash_rows, n_columns, ranks
+from jaxdta.network.route_set import distinct, entry_rows, grouping, hash_rows, n_columns, ranks
 
 _TILE = 8
 # Narrow tiles recur more often, but a row then has more blocks to list.
@@ -44,6 +48,23 @@ def sum_by(values: Array, index: Array, size: int) -> Array:
     return add_at(jnp.zeros(size, values.dtype), index, values)
 
 
+def tile_sums(
+    column: Int[Array, "tile width"], value: Num[Array, "tile width"], vector: Float[Array, " n"]
+) -> Float[Array, " tile"]:
+    # A sum over so short an axis is several times slower on the CPU.
+    first, *others = jnp.unstack(value * take(vector, column), axis=1)
+    return sum(others, first)
+
+
+class Products(NamedTuple):
+    """Weighted outer products of tiles, whose sum's symmetric part is a Gram matrix."""
+
+    column: Int[Array, "tile width"]
+    value: Num[Array, "tile width"]
+    blocks: Int[Array, "block 2"]
+    weight: Float[Array, " block"]
+
+
 class SparseRows(eqx.Module):
     """A sparse matrix M. `blocks` lists the pairs of tiles in a row, which count `times` over."""
 
@@ -57,7 +78,7 @@ class SparseRows(eqx.Module):
     def dot(self, vector: Float[Array, " column"], n_rows: int) -> Float[Array, " row"]:
         """M @ vector."""
         require_shape("A vector over links", vector, self.n_columns)
-        return sum_by((self.value * take(vector, self.column)).sum(axis=1), self.row, n_rows)
+        return sum_by(tile_sums(self.column, self.value, vector), self.row, n_rows)
 
     def weighted_sum(self, weight: Float[Array, " row"]) -> Float[Array, " column"]:
         """Mᵀ @ weight."""
@@ -77,10 +98,14 @@ class SparseRows(eqx.Module):
 
     def block_gram(self, weight: Float[Array, " row"], n_parts: int) -> Float[Array, "part n n"]:
         """The diagonal blocks of `gram`, if each row is within one of equal parts of links."""
+        return sum_products([self.products(weight)], self.n_columns, n_parts)
+
+    def products(self, weight: Float[Array, " row"]) -> Products:
+        """The terms of `gram`."""
         if self.blocks is None or self.times is None:
             raise ValueError("These rows were laid out without the blocks that `gram` needs.")
         row = take(self.row, self.blocks[:, 0])
-        return _sum_blocks(self, self.blocks, take(weight, row) * self.times, n_parts)
+        return Products(self.column, self.value, self.blocks, take(weight, row) * self.times)
 
 
 class SharedBlocks(eqx.Module):
@@ -96,7 +121,8 @@ class SharedBlocks(eqx.Module):
         """Mᵀ diag(weight) M."""
         uses = take(weight, self.use_row) * self.use_times
         of_blocks = sum_by(uses, self.use_block, len(self.blocks))
-        return _sum_blocks(self.tiles, self.blocks, of_blocks, 1)[0]
+        products = Products(self.tiles.column, self.tiles.value, self.blocks, of_blocks)
+        return sum_products([products], self.tiles.n_columns)[0]
 
 
 class Mixture(eqx.Module):
@@ -126,24 +152,24 @@ def shared_blocks(matrix: sparse.csr_array) -> SharedBlocks:
     starts = np.append(np.flatnonzero(slots % _SHARED_TILE == 0), len(slots))
     shape = len(row), rows.n_columns
     pieces = sparse.csr_array((matrix.data, matrix.indices, starts), shape=shape)
-    _, model, kind = np.unique(hash_rows(pieces), return_index=True, return_inverse=True)
+    model, kind = distinct(hash_rows(pieces))
     uses, times = _tile_pairs(np.bincount(row))
-    first, second = kind[uses.T]
-    distinct, use_block = np.unique(first * len(model) + second, return_inverse=True)
-    blocks = np.stack(np.divmod(distinct, len(model)), axis=1)
+    kinds = kind[uses]
+    model_use, use_block = distinct(kinds[:, 0] * len(model) + kinds[:, 1])
     tiles = jax.tree.map(lambda array: array[model], rows)
-    blocks, use_row, use_block = on_host(blocks, row[uses[:, 0]], use_block)
+    blocks, use_row, use_block = on_host(kinds[model_use], row[uses[:, 0]], use_block)
     return SharedBlocks(tiles, blocks, use_row, use_block, times)
 
 
 def mixture(members: sparse.csr_array, group: Int[np.ndarray, " member"], n_groups: int) -> Mixture:
     """Lay out the sums of `members` by `group`, on the host."""
-    union = grouping(group, n_groups) @ abs(members.copy())
+    present = (np.ones(members.nnz, bool), members.indices, members.indptr)
+    union = grouping(group, n_groups, bool) @ sparse.csr_array(present, shape=members.shape)
     union.sort_indices()
     pattern, slots = _lay_out(union, gram=True)
     slot_table = sparse.csr_array((slots, union.indices, union.indptr), shape=union.shape)
     member = entry_rows(members)
-    slot = slot_table[group[member], members.indices] if members.nnz else slots
+    slot = slot_table[group.astype(np.int32)[member], members.indices] if members.nnz else slots
     return Mixture(pattern, *on_host(member, slot), *on_host(members.data, dtype=np.int8))
 
 
@@ -172,30 +198,51 @@ def _lay_out(
 def _tile_pairs(n_tiles: Int[np.ndarray, " row"]) -> list[Array]:
     """Each two tiles of a row, and how many times the pair counts in a symmetric matrix."""
     partners = ranks(n_tiles) + 1
-    first, back = np.repeat(np.arange(len(partners)), partners), ranks(partners)
-    blocks = on_host(np.stack([first, first - back], axis=1))
-    return blocks + on_host(np.where(back, 2, 1), dtype=np.int8)
+    tile, ends = np.arange(len(partners), dtype=np.int32), np.cumsum(partners)
+    blocks = np.repeat(np.stack([tile, (tile + ends - partners).astype(np.int32)], 1), partners, 0)
+    blocks[:, 1] -= np.arange(len(blocks), dtype=np.int32)
+    times = np.full(len(blocks), 2, np.int8)
+    times[ends - partners] = 1
+    return on_host(blocks) + on_host(times, dtype=np.int8)
 
 
-def _sum_blocks(
-    tiles: SparseRows, blocks: Int[Array, "block 2"], weight: Float[Array, " block"], n_parts: int
+def sum_products(
+    terms: Iterable[Products], n_columns: int, n_parts: int = 1
 ) -> Float[Array, "part n n"]:
-    """The symmetric part of a weighted sum of outer products of tiles."""
-    n, column, value = tiles.n_columns // n_parts, tiles.column, tiles.value
-    within = column % n if n_parts > 1 else column
+    """The sum of Gram matrices, or its diagonal blocks if each row is within one equal part."""
+    n = n_columns // n_parts
+
+    def add_term(half: Array, term: Products) -> Array:
+        column, value = term.column, term.value
+        within = column % n if n_parts > 1 else column
+
+        def add(half: Array, first: Array, second: Array, weight: Array) -> Array:
+            left = take(value, first) * (weight / 2)[:, None]
+            cell = take(column, first)[:, :, None] * n + take(within, second)[:, None, :]
+            return add_at(half, cell, left[:, :, None] * take(value, second)[:, None, :])
+
+        return scatter_blocks(add, half, term.blocks, term.weight)
+
+    half = reduce(add_term, terms, jnp.zeros(n_parts * n * n)).reshape(n_parts, n, n)
+    return half + half.mT
+
+
+def scatter_blocks(
+    add: Callable[[Array, Array, Array, Array], Array],
+    cells: Float[Array, " cell"],
+    blocks: Int[Array, "block 2"],
+    weight: Float[Array, " block"],
+) -> Float[Array, " cell"]:
+    """Apply `add(cells, first tiles, second tiles, weights)` to a chunk of blocks at a time."""
 
     # Recomputing the indices is cheaper than storing them for the gradient.
     @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
-    def add_blocks(half: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
+    def add_chunk(cells: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
         (first, second), weight = chunk[0].T, chunk[1]
-        left = take(value, first) * (weight / 2)[:, None]
-        cell = take(column, first)[:, :, None] * n + take(within, second)[:, None, :]
-        return add_at(half, cell, left[:, :, None] * take(value, second)[:, None, :]), None
+        return add(cells, first, second, weight), None
 
     size = min(_GPU_CHUNK if on_accelerator() else _CHUNK, len(weight))
     short = -len(weight) % size
     blocks = jnp.pad(blocks, ((0, short), (0, 0))).reshape(-1, size, 2)
     weight = jnp.pad(weight, (0, short)).reshape(-1, size)
-    half, _ = jax.lax.scan(add_blocks, jnp.zeros(n_parts * n * n, weight.dtype), (blocks, weight))
-    half = half.reshape(n_parts, n, n)
-    return half + half.mT
+    return jax.lax.scan(add_chunk, cells, (blocks, weight))[0]

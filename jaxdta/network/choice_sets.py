@@ -11,13 +11,16 @@ import numpy as np
 from jaxtyping import Float, Int, UInt64
 from scipy import sparse
 
-from jaxdta.network.route_set import RouteSet, hash_rows, n_columns, ranks
+from jaxdta.network.route_set import RouteSet, distinct, grouping, in_blocks, ranks
 
 
 class ChoiceSets(NamedTuple):
-    """An option is one detour in one set. A set is named by the position of its first option."""
+    """An option is one detour in one set. A set is named by the position of its first option.
 
-    base_routes: sparse.csr_array
+    `base` is the position of each pair's base route.
+    """
+
+    base: Int[np.ndarray, " pair"]
     detours: sparse.csr_array
     pair_set: Int[np.ndarray, " pair"]
     route_option: Int[np.ndarray, " route"]
@@ -28,24 +31,23 @@ class ChoiceSets(NamedTuple):
 
 def choice_sets(routes: RouteSet, traits: Float[np.ndarray, " route"] | None = None) -> ChoiceSets:
     """Merge pairs whose routes have the same detours and, if given, the same `traits`."""
-    incidence, pair = routes.incidence, routes.pair
+    pair = routes.pair
     size = np.bincount(pair, minlength=routes.n_pairs)
     if not size.all():
         raise ValueError(f"Pair {size.argmin()} has no route. Give it one, or leave it out.")
     first = np.cumsum(size) - size
+    trait_hash = np.uint64(0) if traits is None else _scramble(traits.view(np.uint64))
     # Order by a generic linear key, so that links common to a pair's routes do not affect it.
     # A tie would mismatch the options of two pairs: keys are as long as sums stay exact.
-    key = incidence @ np.random.default_rng(0).integers(2**39, 2**40, n_columns(incidence))
-    order = np.lexsort((key, pair) if traits is None else (traits, key, pair))
+    keys = np.random.default_rng(0).integers(2**39, 2**40, routes.tree.n_links, np.uint64)
+    by_key = np.argsort(routes.along(keys) + (trait_hash >> np.uint64(24)))
+    order = by_key[grouping(pair[by_key], routes.n_pairs, np.int8).indices]
     base = order[first]
 
-    route_hash = hash_rows(incidence)
+    route_hash = routes.hashes()
     detour_hash = route_hash - route_hash[base][pair]
-    signature = _scramble(detour_hash)
-    if traits is not None:
-        signature = _scramble(signature + traits.view(np.uint64))
-    set_hash = np.add.reduceat(signature[order], first)
-    _, model_pair, pair_kind = np.unique(set_hash, return_index=True, return_inverse=True)
+    signature = _scramble(detour_hash + trait_hash)
+    model_pair, pair_kind = distinct(np.add.reduceat(signature[order], first))
 
     set_size = size[model_pair]
     set_start = np.cumsum(set_size) - set_size
@@ -54,13 +56,16 @@ def choice_sets(routes: RouteSet, traits: Float[np.ndarray, " route"] | None = N
     route_option = np.empty(len(pair), dtype=np.int64)
     route_option[order] = np.repeat(pair_set, size) + ranks(size)
 
-    _, model_option, option_detour = np.unique(
-        detour_hash[option_route], return_index=True, return_inverse=True
-    )
+    model_option, option_detour = distinct(detour_hash[option_route])
     model_route = option_route[model_option]
+
+    def detours(block: slice) -> sparse.csr_array:
+        route = model_route[block]
+        return routes.rows(route, np.int8) - routes.rows(base[pair[route]], np.int8)
+
     return ChoiceSets(
-        base_routes=incidence[base],
-        detours=incidence[model_route] - incidence[base[pair[model_route]]],
+        base=base,
+        detours=in_blocks(detours, len(model_route)),
         pair_set=pair_set,
         route_option=route_option,
         option_route=option_route,

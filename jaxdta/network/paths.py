@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from jaxdta.errors import InputError, InputWarning, name_some
-from jaxdta.network.route_set import RouteSet, incidence_matrix
+from jaxdta.network.route_set import RouteSet
+from jaxdta.network.route_tree import RouteTree, join_trees, route_tree
 from jaxdta.network.values import Network
 
 # Bounds the memory of the origins-by-nodes tables.
@@ -35,6 +37,17 @@ class RoadGraph:
     head: Int[np.ndarray, " open"]
     source: Int[np.ndarray, " pair"]
     sink: Int[np.ndarray, " pair"]
+
+    @cached_property
+    def searches(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The sources to search from together, their pairs, and each pair's cell in their table."""
+        sources, row = np.unique(self.source, return_inverse=True)
+        size, searches = max(1, _TABLE_CELLS // self.n_nodes), []
+        for start in range(0, max(len(sources), 1), size):
+            pair = np.flatnonzero((start <= row) & (row < start + size))
+            cell = (row[pair] - start) * self.n_nodes + self.sink[pair]
+            searches.append((sources[start : start + size], pair, cell))
+        return searches
 
 
 def road_graph(
@@ -123,7 +136,7 @@ def cheaper_routes(
     graph: RoadGraph, routes: RouteSet, link_cost: Float[np.ndarray, " link"]
 ) -> RouteSet:
     """The shortest routes that are cheaper than all of their pair's `routes`, and so are new."""
-    return shortest_routes(graph, link_cost, routes.least(routes.incidence @ link_cost))
+    return shortest_routes(graph, link_cost, routes.least(routes.along(link_cost)))
 
 
 def name_pairs(
@@ -150,41 +163,32 @@ def shortest_routes(
     costs = sparse.csr_array((cost[cheapest], ends), shape=shape)
     link_between = sparse.csr_array((graph.links[cheapest], ends), shape=shape)
 
-    sources, source_row = np.unique(graph.source, return_inverse=True)
-    block = max(1, _TABLE_CELLS // graph.n_nodes)
-    pairs, lengths, links = [], [], []
-    for start in range(0, max(len(sources), 1), block):
-        distance, previous = dijkstra(
-            costs, indices=sources[start : start + block], return_predecessors=True
-        )
-        pair = np.flatnonzero(source_row // block == start // block)
-        pair = pair[distance[source_row[pair] - start, graph.sink[pair]] < limit[pair]]
-        length, link = _trace(previous, source_row[pair] - start, graph.sink[pair], link_between)
-        pairs.append(pair)
-        lengths.append(length)
-        links.append(link)
-    starts = np.concatenate([[0], np.cumsum(np.concatenate(lengths))])
-    incidence = incidence_matrix(starts, np.concatenate(links), graph.n_links)
-    return RouteSet(incidence, np.concatenate(pairs), n_pairs)
+    pairs, trees = [], []
+    for sources, pair, cell in graph.searches:
+        distance, previous = dijkstra(costs, indices=sources, return_predecessors=True)
+        found = distance.take(cell) < limit[pair]
+        pairs.append(pair[found])
+        trees.append(_trace(previous, cell[found], link_between, graph.n_links))
+    return RouteSet(join_trees(trees), np.concatenate(pairs), n_pairs)
 
 
 def _trace(
     previous: Int[np.ndarray, "source node"],
-    row: Int[np.ndarray, " route"],
-    node: Int[np.ndarray, " route"],
+    ends: Int[np.ndarray, " route"],
     link_between: sparse.csr_array,
-) -> tuple[Int[np.ndarray, " route"], Int[np.ndarray, " entry"]]:
-    """Walk all routes back from their last nodes together; give their lengths and links."""
-    lengths = np.zeros(len(row), dtype=np.int64)
-    walking = np.arange(len(row))
-    steps = []
-    while (going := (before := previous[row, node]) >= 0).any():
-        walking, row, before = walking[going], row[going], before[going]
-        steps.append((walking, link_between[before, node[going]]))
-        lengths[walking] += 1
-        node = before
-    last = np.cumsum(lengths) - 1
-    links = np.empty(lengths.sum(), dtype=np.int32)
-    for back, (route, link) in enumerate(steps):
-        links[last[route] - back] = link
-    return lengths, links
+    n_links: int,
+) -> RouteTree:
+    """Walk back from these cells together, each until it meets its source or another's trail."""
+    n_nodes, before = previous.shape[1], previous.ravel()
+    untrodden, cell = before >= 0, ends
+    while len(cell := cell[untrodden[cell]]):
+        untrodden[cell] = False
+        cell = cell // n_nodes * n_nodes + before[cell]
+    cell = np.flatnonzero((before >= 0) & ~untrodden)
+    node = np.zeros(len(before), np.int32)
+    node[cell] = np.arange(1, len(cell) + 1)
+    row = cell // n_nodes * n_nodes
+    parent, tail, head = (
+        np.append(0, part) for part in (node[row + before[cell]], before[cell], cell - row)
+    )
+    return route_tree(parent, np.asarray(link_between[tail, head]), node[ends], n_links)

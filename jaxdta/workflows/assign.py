@@ -17,7 +17,8 @@ from jaxdta.errors import InputError
 from jaxdta.io import check_destination, write_results
 from jaxdta.model.costs import LinkCost
 from jaxdta.model.demand_laws import demand_law_named
-from jaxdta.network.route_set import incidence_matrix
+from jaxdta.network.route_set import row_blocks
+from jaxdta.network.route_tree import listed_tree
 from jaxdta.network.values import Demand, Network, Routes
 from jaxdta.report.shown import Shown
 from jaxdta.workflows.dynamics_options import AnyChoice, EquilibriumKind
@@ -113,16 +114,20 @@ def route_table(study: Study, loaded: Loaded, link_cost: np.ndarray) -> pd.DataF
     if isinstance(study.routing, GivenRoutes):
         given = study.routing.routes
         ids, origin, destination = given.route_ids, given.origin, given.destination
-        incidence = incidence_matrix(given.starts, given.links, len(link_cost))
+        tree = listed_tree(given.starts, given.links, len(link_cost))
+        order = np.arange(len(ids))
         flow = np.bincount(study.routing.positions, used_flow, len(ids))
     else:
         order = np.argsort(loaded.routes.pair, kind="stable")
         pair = study.pairs[loaded.routes.pair[order]]
         origin, destination = study.demand.origin[pair], study.demand.destination[pair]
         ids = np.arange(1, len(order) + 1).astype(str)
-        incidence, flow = loaded.routes.incidence[order], used_flow[order]
-    names = study.network.link_ids.astype(object)[incidence.indices].tolist()
-    starts = np.asarray(incidence.indptr).tolist()
-    links = [" ".join(names[start:end]) for start, end in pairwise(starts)]
+        tree, flow = loaded.routes.tree, used_flow[order]
+    links, link_names = [], study.network.link_ids.astype(object)
+    for block in row_blocks(len(order)):
+        starts, listed = tree.listed(order[block])
+        names = link_names[listed].tolist()
+        links += [" ".join(names[start:end]) for start, end in pairwise(starts.tolist())]
     columns = {"route_id": ids, "origin": origin, "destination": destination, "links": links}
-    return pd.DataFrame(columns | {"flow": flow, "cost": incidence @ link_cost})
+    cost = tree.node_sums(link_cost)[tree.end[order]]
+    return pd.DataFrame(columns | {"flow": flow, "cost": cost})

@@ -11,7 +11,7 @@ def test_each_route_is_its_base_route_plus_its_detour(seed):
     routes = town(seed).routes
     sets = choice_sets(routes)
     detours = sets.detours.toarray()[sets.option_detour[sets.route_option]]
-    rebuilt = sets.base_routes.toarray()[routes.pair] + detours
+    rebuilt = routes.incidence.toarray()[sets.base[routes.pair]] + detours
     assert_array_equal(rebuilt, routes.incidence.toarray())
     assert_array_equal(sets.option_set[sets.route_option], sets.pair_set[routes.pair])
 

@@ -1,9 +1,12 @@
 import numpy as np
-from numpy.testing import assert_allclose
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from jaxdta.model.moments import index_links
 from jaxdta.model.route_index import index_routes
-from jaxdta.network.route_set import hash_rows
+from jaxdta.network import route_set as module
+from jaxdta.network.route_set import RouteSet, distinct, hash_rows
 from tests.builders import dense_path_size, link_lists, route_set, town
 
 
@@ -48,3 +51,30 @@ def test_routes_hash_alike_only_if_their_links_are_the_same():
     hashes = hash_rows(routes.incidence)
     assert hashes[0] == hashes[1]
     assert len(set(hashes.tolist())) == 5
+
+
+@pytest.mark.parametrize("block", [1, 7, 1000])
+def test_working_in_blocks_of_routes_changes_nothing(monkeypatch, block):
+    monkeypatch.setattr(module, "_BLOCK", block)
+    network, routes, _ = town()
+    links, length = np.array([5, 0, 2, 5]), network.free_flow_time
+    assert_array_equal(routes.crossings(links).toarray(), routes.incidence.toarray()[:, links])
+    assert_allclose(np.exp(routes.log_path_size(length)), dense_path_size(routes, length))
+
+
+def test_an_entry_of_two_in_a_given_matrix_crosses_its_link_twice():
+    routes = RouteSet(sparse.csr_array([[2.0, 0, 1], [0, 0, 0]]), np.zeros(2, int), 1)
+    assert routes.along(np.array([1.0, 10, 100])).tolist() == [102, 0]
+    assert_array_equal(routes.hashes(), hash_rows(routes.incidence))
+    assert routes.used_links().tolist() == [True, False, True]
+    assert not routes.select(np.array([False, True])).used_links().any()
+
+
+def test_a_union_adds_only_the_routes_that_their_pairs_lack():
+    union = route_set([[0, 1], [2]], [0, 1], 3).union(route_set([[0, 1], [2], [2]], [0, 0, 1], 3))
+    assert (link_lists(union), union.pair.tolist()) == ([[0, 1], [2], [2]], [0, 1, 0])
+
+
+def test_distinct_keys_are_numbered_as_they_first_appear():
+    first, kind = distinct(np.array([9, 9, 4, 9, 2**63 + 1, 4, 2**63], np.uint64))
+    assert (first.tolist(), kind.tolist()) == ([0, 2, 4, 6], [0, 0, 1, 0, 2, 1, 3])

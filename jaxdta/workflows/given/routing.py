@@ -59,23 +59,21 @@ def first_routes(study: Study, rescale: Callable[[np.ndarray], float] = lambda f
     for step in range(_AVERAGING_STEPS):
         if step and isinstance(routing, RoadGraph):
             routes = routes.join(cheaper_routes(routing, routes, cost))
-        route_cost = routes.incidence @ cost
+        route_cost = routes.along(cost)
         best = route_cost == routes.least(route_cost)[routes.pair]
-        loading = routes.incidence.T @ (
-            best * (trips / np.bincount(routes.pair, best))[routes.pair]
-        )
+        loading = routes.tree.loading(best * (trips / np.bincount(routes.pair, best))[routes.pair])
         flow += (loading - flow) / (step + 1)
         scale = rescale(flow)
         cost = cost_on_host(study.cost, scale * flow)
-    trip_cost = trips @ routes.least(routes.incidence @ cost) / trips.sum()
+    least = routes.least(route_cost := routes.along(cost))
+    trip_cost = trips @ least / trips.sum()
 
     n_found = len(routes)
     if isinstance(routing, RoadGraph):
         # The early steps overload the network, and find routes that nobody would take.
-        route_cost = routes.incidence @ cost
-        near_best = routes.select(route_cost <= _NEAR * routes.least(route_cost)[routes.pair])
-        n_found = len(near_best)
-        routes = near_best.union(_disturbed_routes(routing, free_routes, free_cost))
+        routes = routes.select(route_cost <= _NEAR * least[routes.pair])
+        n_found = len(routes)
+        routes = routes.union(_disturbed_routes(routing, free_routes, free_cost))
     return Start(routes, n_found, scale * flow, cost, scale, float(trip_cost) or 1.0)
 
 
@@ -135,10 +133,9 @@ class RoutePool:
         in_use, proven = (
             np.pad(marks, (0, len(known) - len(marks))) for marks in (self.in_use, self.proven)
         )
-        cost = known.incidence @ link_cost
+        cost = known.along(link_cost)
         extra = cost - known.least(cost)[known.pair]
-        best = np.flatnonzero(extra == 0)
-        best = best[np.unique(known.pair[best], return_index=True)[1]]
+        best = known.least(np.where(extra == 0, np.arange(len(known)), np.inf)).astype(int)
         proven[best] = True
         allowed = (theta * extra < _NEGLIGIBLE) & (proven | (not proven_only))
         weight = np.exp(-theta * extra) * allowed
@@ -147,8 +144,7 @@ class RoutePool:
         merit = flow.copy()
         merit[best] = np.inf
         room = len(trips) + max(int(_OTHERS_A_PAIR * len(trips)), _OTHERS_IN_ALL)
-        merit[np.argsort(-merit, kind="stable")[room:]] = 0
-        wanted = merit > 0
+        wanted = _largest(merit, room) & (merit > 0)
         missing = float(flow[wanted & ~in_use].sum() / trips.sum())
         return RoutePool(known, proven, in_use, wanted, missing)
 
@@ -156,6 +152,14 @@ class RoutePool:
         """Put the wanted routes in use. Dropping the others at every turn could cycle for ever."""
         in_use = self.wanted if afresh else self.wanted | self.in_use
         return RoutePool(self.known, self.proven, in_use, in_use)
+
+
+def _largest(values: Float[np.ndarray, " route"], room: int) -> Bool[np.ndarray, " route"]:
+    """Mark up to `room` of the largest values, and of equal ones the first."""
+    bar = np.sort(values)[-min(room, len(values))]
+    largest = values > bar
+    largest[np.flatnonzero(values == bar)[: room - largest.sum()]] = True
+    return largest
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,107 @@
+"""The routes-by-links matrix on the device, with what routes have in common stored once.
+
+A route is cut into tiles from its origin on. Its last tile is its own, and the others serve every
+route that begins in the same way.
+"""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxdta.model.sparse import (
+    Products,
+    add_at,
+    on_host,
+    require_shape,
+    scatter_blocks,
+    sum_by,
+    take,
+    tile_sums,
+)
+from jaxdta.network.route_set import distinct, hash_keys
+from jaxdta.network.route_tree import RouteTree, paths_to
+
+_WIDTH = 4
+
+
+class TreeRows(eqx.Module):
+    """A matrix M of whole numbers.
+
+    A tile's `blocks` pair it with itself and with each tile before it. So the blocks of a row's
+    `last` tile list the row.
+    """
+
+    row: Int[Array, " tile"]
+    last: Bool[Array, " tile"]
+    column: Int[Array, "tile width"]
+    value: Int[Array, "tile width"]
+    blocks: Int[Array, "block 2"]
+    times: Int[Array, " block"]
+    n_columns: int = eqx.field(static=True)
+
+    def dot(self, vector: Float[Array, " column"], n_rows: int) -> Float[Array, " row"]:
+        """M @ vector."""
+        require_shape("A vector over links", vector, self.n_columns)
+        of_tiles = tile_sums(self.column, self.value, vector)
+        first, second = self.blocks.T
+        along = sum_by(take(of_tiles, second) * (self.times > 0), first, len(self.row))
+        return sum_by(along * self.last, self.row, n_rows)
+
+    def weighted_sum(self, weight: Float[Array, " row"]) -> Float[Array, " column"]:
+        """Mᵀ @ weight."""
+        return sum_by(self.value * self._through(weight)[:, None], self.column, self.n_columns)
+
+    def grouped_sum(
+        self, weight: Float[Array, " row"], group: Int[Array, " row"], n_groups: int
+    ) -> Float[Array, "group column"]:
+        """`weighted_sum` for each group of rows."""
+        first_cell = take(group, self.row) * self.n_columns
+
+        def add(sums: Array, first: Array, second: Array, weight: Array) -> Array:
+            cell = take(first_cell, first)[:, None] + take(self.column, second)
+            return add_at(sums, cell, take(self.value, second) * weight[:, None])
+
+        zeros = jnp.zeros(n_groups * self.n_columns)
+        sums = scatter_blocks(add, zeros, self.blocks, self._of_uses(weight))
+        return sums.reshape(n_groups, self.n_columns)
+
+    def products(self, weight: Float[Array, " row"]) -> Products:
+        """The terms of Mᵀ diag(weight) M."""
+        of_blocks = take(self._through(weight), self.blocks[:, 0]) * self.times
+        return Products(self.column, self.value, self.blocks, of_blocks)
+
+    def _of_uses(self, weight: Float[Array, " row"]) -> Float[Array, " block"]:
+        return take(take(weight, self.row) * self.last, self.blocks[:, 0]) * (self.times > 0)
+
+    def _through(self, weight: Float[Array, " row"]) -> Float[Array, " tile"]:
+        """The weight of all the rows that use each tile."""
+        return sum_by(self._of_uses(weight), self.blocks[:, 1], len(self.row))
+
+
+def tree_rows(tree: RouteTree) -> TreeRows:
+    """Lay out a tree's routes, on the host."""
+    # The nodes at which a tile ends and a route goes on. Separate searches may have repeated one.
+    after = zip(tree.levels[_WIDTH + 1 :: _WIDTH], tree.levels[_WIDTH + 2 :: _WIDTH], strict=False)
+    joints = np.concatenate([tree.end[:0], *(tree.parent[start:stop] for start, stop in after)])
+    model, kind = distinct(tree.node_sums(hash_keys(tree.n_links))[joints])
+    n_routes, node = len(tree.end), np.concatenate([tree.end, joints[model]])
+    tile_at = np.zeros(len(tree.parent), np.int32)
+    tile_at[joints] = n_routes + kind
+
+    depth = tree.depth(node)
+    n_tiles = np.maximum(-(-depth // _WIDTH), 1)
+    value = np.arange(_WIDTH) < (depth - (n_tiles - 1) * _WIDTH)[:, None]
+    column = np.zeros(value.shape, np.int32)
+    for back, there in enumerate(value.T):
+        column[:, back], node = tree.link[node], np.where(there, tree.parent[node], node)
+
+    tile = np.arange(len(node), dtype=np.int32)
+    starts, second = paths_to(tile, n_tiles, tile_at[node], tile)
+    times = np.full(len(second), 2, np.int8)
+    times[starts[1:] - 1] = 1
+    blocks = np.stack([np.repeat(tile, n_tiles), second], axis=1)
+    row, column, blocks = on_host(tile % max(n_routes, 1), column, blocks)
+    value, times = on_host(value, times, dtype=np.int8)
+    (last,) = on_host(tile < n_routes, dtype=np.bool_)
+    return TreeRows(row, last, column, value, blocks, times, tree.n_links)

@@ -1,0 +1,58 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxdta
+from jaxdta.model.padding import pad_like
+from jaxdta.model.route_index import lay_out_routes
+from jaxdta.model.shares import PairShares, lay_out_set_detours
+from jaxdta.model.tree_rows import tree_rows
+from tests.builders import dense_logit, route_set
+
+N_LINKS, N_PAIRS, THETA = 30, 12, 0.2
+COST = np.linspace(0.5, 2, N_LINKS)
+
+
+def branching_routes():
+    """Routes of 0 to 20 links, each of which begins like an earlier one. Some repeat a link."""
+    random, lists = np.random.default_rng(0), [[], list(range(16))]
+    while len(lists) < 40:
+        start = lists[random.integers(len(lists))][: random.integers(17)]
+        lists.append(start + random.integers(N_LINKS, size=random.integers(5)).tolist())
+    return route_set(lists, np.arange(40) % N_PAIRS, N_LINKS)
+
+
+@pytest.mark.parametrize("spare", [0, 0.25])
+def test_products_with_the_shares_match_dense_ones(spare):
+    routes, random = branching_routes(), np.random.default_rng(1)
+    weight, group = random.normal(size=N_PAIRS), np.arange(N_PAIRS) % 3
+    probe = random.normal(size=(N_LINKS, N_LINKS))
+
+    @jax.jit
+    def products(index, set_detours, weight):
+        probability, _ = jaxdta.Logit(THETA).choose(index.options, COST)
+        shares = PairShares(index, set_detours, probability)
+        gram, backward = jax.vjp(shares.gram, weight)
+        sums = shares.weighted_sum(weight), shares.grouped_sum(weight, group, 3)
+        of_choice, base = shares.choice_covariance(weight, 1)[0], index.base_routes
+        by_base = base.weighted_sum(weight), base.dot(COST, N_PAIRS)
+        return shares.dot(COST, N_PAIRS), *sums, gram, *backward(probe), of_choice, *by_base
+
+    index, sets = lay_out_routes(routes, None)
+    ours = products(*pad_like((index, lay_out_set_detours(sets)), spare=spare), weight)
+    rows, chance = routes.incidence.toarray(), dense_logit(routes, COST, THETA)
+    dense = (chance * (routes.pair == np.arange(N_PAIRS)[:, None])) @ rows
+    gram = (dense.T * weight) @ dense
+    expected = [dense @ COST, weight @ dense]
+    expected += [[weight[group == at] @ dense[group == at] for at in range(3)]]
+    expected += [gram, np.diag(dense @ probe @ dense.T)]
+    expected += [(rows.T * weight[routes.pair] * chance) @ rows - gram]
+    expected += [weight @ rows[sets.base], rows[sets.base] @ COST]
+    for one, theirs in zip(ours, expected, strict=True):
+        assert_allclose(one, theirs, atol=1e-10)
+
+
+def test_routes_that_begin_alike_share_those_tiles_though_they_were_found_apart():
+    routes = route_set([[*range(8), last] for last in range(8, 13)], [0] * 5, N_LINKS)
+    assert len(tree_rows(routes.tree).row) == 5 + 2
