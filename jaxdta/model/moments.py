@@ -30,8 +30,15 @@ class LinkIndex(eqx.Module):
     overlaps: SharedBlocks
     merged_row: Int[Array, " route"]
     pair: Int[Array, " route"]
-    shares: Mixture
+    by_pair: Mixture | None
     n_pairs: int = eqx.field(static=True)
+
+    @property
+    def shares(self) -> Mixture:
+        """Each pair's shares on the links, given its routes' probabilities."""
+        if self.by_pair is None:
+            raise ValueError("These links were laid out without the pairs' shares.")
+        return self.by_pair
 
     def poisson_covariance(self, route_flow: Float[Array, " route"]) -> Float[Array, "link link"]:
         """A diag(route_flow) Aᵀ."""
@@ -49,16 +56,18 @@ def index_links(routes: RouteSet, links: Int[np.ndarray, " link"] | None = None)
     return pad_like(lay_out_links(routes, links))
 
 
-def lay_out_links(routes: RouteSet, links: Int[np.ndarray, " link"] | None) -> LinkIndex:
-    """The index before padding."""
+def lay_out_links(
+    routes: RouteSet, links: Int[np.ndarray, " link"] | None, *, shares: bool = True
+) -> LinkIndex:
+    """The index before padding. Poisson demand can do without `shares`, which are most of it."""
     seen = routes.rows(slice(None), np.int8) if links is None else routes.crossings(links, np.int8)
     # Keeping the routes' order keeps neighbouring links together in memory.
     kept, kind = distinct(hash_rows(seen))
     merged_row, pair = on_host(kind, routes.pair)
-    shares = mixture(seen, routes.pair, routes.n_pairs)
+    by_pair = mixture(seen, routes.pair, routes.n_pairs) if shares else None
     merged = seen[kept]
     return LinkIndex(
-        sparse_rows(merged), shared_blocks(merged), merged_row, pair, shares, routes.n_pairs
+        sparse_rows(merged), shared_blocks(merged), merged_row, pair, by_pair, routes.n_pairs
     )
 
 

@@ -164,7 +164,8 @@ def shared_blocks(matrix: sparse.csr_array) -> SharedBlocks:
 def mixture(members: sparse.csr_array, group: Int[np.ndarray, " member"], n_groups: int) -> Mixture:
     """Lay out the sums of `members` by `group`, on the host."""
     present = (np.ones(members.nnz, bool), members.indices, members.indptr)
-    union = grouping(group, n_groups, bool) @ sparse.csr_array(present, shape=members.shape)
+    by_group = grouping(group, n_groups, bool)
+    union = sparse.csr_array(by_group @ sparse.csr_array(present, shape=members.shape))
     union.sort_indices()
     pattern, slots = _lay_out(union, gram=True)
     slot_table = sparse.csr_array((slots, union.indices, union.indptr), shape=union.shape)

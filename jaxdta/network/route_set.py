@@ -1,7 +1,7 @@
 """The routes of numbered pairs, and their sparse routes-by-links matrix."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,16 +15,21 @@ from jaxdta.network.route_tree import RouteTree, join_trees, listed_tree
 _BLOCK = 2**17
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class RouteSet:
     """Routes with the position of each one's pair, given as their `incidence` or their `tree`.
 
     A city's incidence is many times the size of its tree, so the methods here do without it.
     """
 
-    given: sparse.csr_array | RouteTree
     pair: Int[np.ndarray, " route"]
     n_pairs: int
+
+    def __init__(
+        self, incidence: sparse.csr_array | RouteTree, pair: Int[np.ndarray, " route"], n_pairs: int
+    ) -> None:
+        form = "tree" if isinstance(incidence, RouteTree) else "incidence"
+        vars(self).update({form: incidence}, pair=pair, n_pairs=n_pairs)
 
     def __len__(self) -> int:
         return len(self.pair)
@@ -32,12 +37,11 @@ class RouteSet:
     @cached_property
     def incidence(self) -> sparse.csr_array:
         """Routes by links. A row lists its links in travel order."""
-        return self.rows(slice(None)) if isinstance(self.given, RouteTree) else self.given
+        return self.rows(slice(None))
 
     @cached_property
     def tree(self) -> RouteTree:
-        if isinstance(given := self.given, RouteTree):
-            return given
+        given = self.incidence
         times = given.data.astype(int)
         starts = np.append(0, np.cumsum(times))[given.indptr]
         return listed_tree(starts, np.repeat(given.indices, times), n_columns(given))
@@ -69,6 +73,11 @@ class RouteSet:
 
     def select(self, keep: Bool[np.ndarray, " route"]) -> "RouteSet":
         return RouteSet(self.tree.select(keep), self.pair[keep], self.n_pairs)
+
+    def moved(self, first: int, n_links: int) -> "RouteSet":
+        """The same routes in a wider network, where their links are numbered from `first`."""
+        link = self.tree.link + first if first else self.tree.link
+        return RouteSet(replace(self.tree, link=link, n_links=n_links), self.pair, self.n_pairs)
 
     def join(self, other: "RouteSet") -> "RouteSet":
         if not len(other):

@@ -108,6 +108,8 @@ def listed_tree(
 
 def join_trees(trees: Sequence[RouteTree]) -> RouteTree:
     """The routes of all the trees, in turn."""
+    if len(trees) == 1:
+        return trees[0]
     sizes = np.zeros((max(len(tree.levels) for tree in trees) - 1, len(trees)), int)
     for at, tree in enumerate(trees):
         sizes[1 : len(tree.levels) - 1, at] = np.diff(tree.levels[1:])

@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jaxdta import Fixed, NegativeBinomial, Poisson, index_links, link_moments
+from jaxdta.model.moments import lay_out_links
+from jaxdta.model.padding import pad_like
 from tests.builders import assert_gradient, dense_logit, dense_moments, route_set, town
 
 NETWORK, ROUTES, DEMAND = town()
@@ -60,3 +62,11 @@ def test_arrays_of_the_wrong_length_are_refused(at):
 def test_single_precision_is_refused_with_the_remedy():
     with jax.enable_x64(False), pytest.raises(RuntimeError, match="jax_enable_x64"):
         link_moments(INDEX, DEMAND, CHANCE, Poisson())
+
+
+def test_only_poisson_demand_can_do_without_the_shares():
+    links = pad_like(lay_out_links(ROUTES, None, shares=False))
+    _, covariance = link_moments(links, DEMAND, CHANCE, Poisson())
+    assert_allclose(covariance, dense_moments(ROUTES, DEMAND, DEMAND, CHANCE)[1], atol=1e-10)
+    with pytest.raises(ValueError, match="without the pairs' shares"):
+        link_moments(links, DEMAND, CHANCE, Fixed())

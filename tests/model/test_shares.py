@@ -20,7 +20,7 @@ def branching_routes():
     while len(lists) < 40:
         start = lists[random.integers(len(lists))][: random.integers(17)]
         lists.append(start + random.integers(N_LINKS, size=random.integers(5)).tolist())
-    return route_set(lists, np.arange(40) % N_PAIRS, N_LINKS)
+    return route_set(lists, [at % N_PAIRS for at in range(40)], N_LINKS)
 
 
 @pytest.mark.parametrize("spare", [0, 0.25])

@@ -78,3 +78,8 @@ def test_a_union_adds_only_the_routes_that_their_pairs_lack():
 def test_distinct_keys_are_numbered_as_they_first_appear():
     first, kind = distinct(np.array([9, 9, 4, 9, 2**63 + 1, 4, 2**63], np.uint64))
     assert (first.tolist(), kind.tolist()) == ([0, 2, 4, 6], [0, 0, 1, 0, 2, 1, 3])
+
+
+def test_moved_routes_take_the_links_of_a_wider_network():
+    moved = route_set([[1, 0], []], [0, 1], 2).moved(3, 6)
+    assert (link_lists(moved), moved.incidence.shape) == ([[4, 3], []], (2, 6))
