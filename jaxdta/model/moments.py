@@ -19,7 +19,7 @@ from jaxdta.model.sparse import (
     sum_by,
     take,
 )
-from jaxdta.network.route_set import RouteSet, distinct, hash_rows
+from jaxdta.network.route_set import RouteSet, distinct, hash_keys, in_blocks
 from jaxdta.precision import require_double_precision
 
 
@@ -60,12 +60,15 @@ def lay_out_links(
     routes: RouteSet, links: Int[np.ndarray, " link"] | None, *, shares: bool = True
 ) -> LinkIndex:
     """The index before padding. Poisson demand can do without `shares`, which are most of it."""
-    seen = routes.rows(slice(None), np.int8) if links is None else routes.crossings(links, np.int8)
+    n_links = routes.tree.n_links
+    columns = np.arange(n_links) if links is None else links
+    keys = np.zeros(n_links, np.uint64)
+    keys[columns] = hash_keys(len(columns))
     # Keeping the routes' order keeps neighbouring links together in memory.
-    kept, kind = distinct(hash_rows(seen))
+    kept, kind = distinct(routes.along(keys))
+    merged = in_blocks(lambda block: routes.rows(kept[block], np.int8)[:, columns], len(kept))
     merged_row, pair = on_host(kind, routes.pair)
-    by_pair = mixture(seen, routes.pair, routes.n_pairs) if shares else None
-    merged = seen[kept]
+    by_pair = mixture(merged[kind], routes.pair, routes.n_pairs) if shares else None
     return LinkIndex(
         sparse_rows(merged), shared_blocks(merged), merged_row, pair, by_pair, routes.n_pairs
     )

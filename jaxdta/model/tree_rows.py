@@ -22,7 +22,7 @@ from jaxdta.model.sparse import (
 from jaxdta.network.route_set import distinct, hash_keys
 from jaxdta.network.route_tree import RouteTree, paths_to
 
-_WIDTH = 4
+_WIDTH = 8
 
 
 class TreeRows(eqx.Module):

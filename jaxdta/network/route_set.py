@@ -11,8 +11,8 @@ from scipy import sparse
 
 from jaxdta.network.route_tree import RouteTree, join_trees, listed_tree
 
-# The routes whose rows are written out at a time.
-_BLOCK = 2**17
+# The routes whose rows are written out at a time: few enough for the CPU's cache.
+_BLOCK = 2**14
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -56,11 +56,9 @@ class RouteSet:
         """incidence[routes]."""
         return incidence_matrix(*self.tree.listed(routes), self.tree.n_links, dtype)
 
-    def crossings(
-        self, links: Int[np.ndarray, " chosen"], dtype: type = np.float64
-    ) -> sparse.csr_array:
+    def crossings(self, links: Int[np.ndarray, " chosen"]) -> sparse.csr_array:
         """incidence[:, links]."""
-        return in_blocks(lambda block: self.rows(block, dtype)[:, links], len(self))
+        return in_blocks(lambda block: self.rows(block)[:, links], len(self))
 
     def used_links(self) -> Bool[np.ndarray, " link"]:
         used = np.zeros(self.tree.n_links, bool)
@@ -105,7 +103,7 @@ class RouteSet:
         for pairs in row_blocks(self.n_pairs, len(self)):
             members = by_pair[pairs]
             own[members.indices] = _own_length(
-                self.rows(members.indices), entry_rows(members), link_length
+                self.rows(members.indices, np.int8), entry_rows(members), link_length
             )
         whole = self.along(link_length)
         return np.log(np.divide(own, whole, out=np.ones(len(self)), where=whole > 0))
@@ -122,7 +120,7 @@ def _own_length(
     opens[1:-1] = user[1:] != user[:-1]
     opens[uses.indptr] = True
     users = np.diff(np.flatnonzero(opens))
-    uses.data /= np.repeat(users, users)
+    uses.data = np.repeat(1 / users, users) * uses.data
     return uses @ link_length
 
 

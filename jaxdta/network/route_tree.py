@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Num
 
 # Paths listed at a time: few enough for the CPU's cache.
-_WALKERS = 8192
+_WALKERS = 2**14
 
 
 @dataclass(frozen=True, eq=False)

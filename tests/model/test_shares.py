@@ -15,11 +15,11 @@ COST = np.linspace(0.5, 2, N_LINKS)
 
 
 def branching_routes():
-    """Routes of 0 to 20 links, each of which begins like an earlier one. Some repeat a link."""
-    random, lists = np.random.default_rng(0), [[], list(range(16))]
+    """Routes of any length, each of which begins like an earlier one. Some repeat a link."""
+    random, lists = np.random.default_rng(0), [[], list(range(25))]
     while len(lists) < 40:
-        start = lists[random.integers(len(lists))][: random.integers(17)]
-        lists.append(start + random.integers(N_LINKS, size=random.integers(5)).tolist())
+        start = lists[random.integers(len(lists))][: random.integers(34)]
+        lists.append(start + random.integers(N_LINKS, size=random.integers(9)).tolist())
     return route_set(lists, [at % N_PAIRS for at in range(40)], N_LINKS)
 
 
@@ -54,5 +54,5 @@ def test_products_with_the_shares_match_dense_ones(spare):
 
 
 def test_routes_that_begin_alike_share_those_tiles_though_they_were_found_apart():
-    routes = route_set([[*range(8), last] for last in range(8, 13)], [0] * 5, N_LINKS)
+    routes = route_set([[*range(16), last] for last in range(16, 21)], [0] * 5, N_LINKS)
     assert len(tree_rows(routes.tree).row) == 5 + 2

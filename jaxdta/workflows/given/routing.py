@@ -73,7 +73,8 @@ def first_routes(study: Study, rescale: Callable[[np.ndarray], float] = lambda f
         # The early steps overload the network, and find routes that nobody would take.
         routes = routes.select(route_cost <= _NEAR * least[routes.pair])
         n_found = len(routes)
-        routes = routes.union(_disturbed_routes(routing, free_routes, free_cost))
+        enough = max(_ENOUGH_A_PAIR * routes.n_pairs, _ENOUGH_IN_ALL)
+        routes = routes.union(disturbed_routes(routing, free_routes, free_cost, enough))
     return Start(routes, n_found, scale * flow, cost, scale, float(trip_cost) or 1.0)
 
 
@@ -86,12 +87,13 @@ def counted_scale(flow: Float[np.ndarray, " link"], counts: Counts) -> float:
     return float(np.minimum(counted, _WILD * usual * modelled).sum() / modelled.sum())
 
 
-def _disturbed_routes(
-    graph: RoadGraph, routes: RouteSet, cost: Float[np.ndarray, " link"]
+def disturbed_routes(
+    graph: RoadGraph, routes: RouteSet, cost: Float[np.ndarray, " link"], enough: int
 ) -> RouteSet:
+    """Add the shortest routes under disturbed costs, until there are `enough` in all."""
     random = np.random.default_rng(0)
     for _ in range(_MOST_DISTURBANCES):
-        if len(routes) >= max(_ENOUGH_A_PAIR * routes.n_pairs, _ENOUGH_IN_ALL):
+        if len(routes) >= enough:
             break
         disturbed = cost * random.lognormal(0, _DISTURBANCE, len(cost))
         routes = routes.join(cheaper_routes(graph, routes, disturbed))
