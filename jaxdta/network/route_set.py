@@ -34,6 +34,11 @@ class RouteSet:
     def __len__(self) -> int:
         return len(self.pair)
 
+    @property
+    def n_entries(self) -> int:
+        """The routes' links in all."""
+        return int(self.tree.depth(self.tree.end).sum(dtype=np.int64))
+
     @cached_property
     def incidence(self) -> sparse.csr_array:
         """Routes by links. A row lists its links in travel order."""

@@ -57,6 +57,10 @@ class RouteTree:
         end = self.end[routes]
         return paths_to(end, self.depth(end), self.parent, self.link)
 
+    def outer_links(self) -> tuple[Int[np.ndarray, " first"], Int[np.ndarray, " last"]]:
+        """The links on which some route begins, and those on which one ends."""
+        return self.link[1:][self.parent[1:] == 0], self.link[self.end[self.end > 0]]
+
     def select(self, keep: Bool[np.ndarray, " route"] | Int[np.ndarray, " kept"]) -> "RouteTree":
         """These routes, without the nodes that only the others need."""
         end, needed = self.end[keep], np.zeros(len(self.parent), bool)

@@ -65,6 +65,7 @@ def test_working_in_blocks_of_routes_changes_nothing(monkeypatch, block):
 def test_an_entry_of_two_in_a_given_matrix_crosses_its_link_twice():
     routes = RouteSet(sparse.csr_array([[2.0, 0, 1], [0, 0, 0]]), np.zeros(2, int), 1)
     assert routes.along(np.array([1.0, 10, 100])).tolist() == [102, 0]
+    assert routes.n_entries == 3
     assert_array_equal(routes.hashes(), hash_rows(routes.incidence))
     assert routes.used_links().tolist() == [True, False, True]
     assert not routes.select(np.array([False, True])).used_links().any()

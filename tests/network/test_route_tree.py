@@ -56,6 +56,12 @@ def test_a_selection_keeps_no_node_that_its_routes_do_not_pass():
 def test_lists_may_be_empty_anywhere():
     tree = listed_tree(np.array([0, 0, 2, 2, 3, 3]), np.array([4, 4, 0]), N_LINKS)
     assert lists_of(tree) == [[], [4, 4], [], [0], []]
+    assert [links.tolist() for links in tree.outer_links()] == [[4, 0], [4, 0]]
+
+
+def test_a_route_begins_on_its_first_link_and_ends_on_its_last():
+    first, last = listed_tree(np.array([0, 3]), np.array([7, 1, 2]), N_LINKS).outer_links()
+    assert (first.tolist(), last.tolist()) == ([7], [2])
 
 
 def test_values_for_another_number_of_links_are_refused():
