@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import uuid
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -39,10 +40,10 @@ def key(call: Any) -> str | None:
     """
     imported_at: float = vars(jaxdta)["IMPORTED_AT"]
     try:
-        sources = sorted(_SOURCE.rglob("*.py"))
-        if not sources or max(map(_changed_at, sources)) > imported_at:
+        sources = dict(_sources(str(_SOURCE)))
+        if not sources or max(sources.values()) > imported_at:
             return None
-        code = _code(tuple(sources))
+        code = _code(tuple(sorted(sources)))
     except OSError:
         return None
     settings = {
@@ -57,14 +58,18 @@ def key(call: Any) -> str | None:
     return hashlib.sha256(whole.encode()).hexdigest()
 
 
-def _changed_at(path: Path) -> float:
-    status = path.stat()
-    return max(status.st_mtime, status.st_ctime)
+def _sources(package: str) -> Iterator[tuple[str, float]]:
+    """Each Python file, and when it last changed. `Path.rglob` takes five times as long."""
+    for entry in list(os.scandir(package)):
+        if entry.name.endswith(".py"):
+            yield entry.path, max(entry.stat().st_mtime, entry.stat().st_ctime)
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _sources(entry.path)
 
 
 @functools.cache
-def _code(sources: tuple[Path, ...]) -> list[str]:
-    digests = [hashlib.sha256(path.read_bytes()).hexdigest() for path in sources]
+def _code(sources: tuple[str, ...]) -> list[str]:
+    digests = [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in sources]
     return [*digests, *map(version, _LIBRARIES), jax.__version__, sys.version]
 
 

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from bs4.dammit import UnicodeDammit
-
 from jaxdta.errors import InputError
 
 MOST_BYTES = 1_000_000_000
@@ -36,8 +34,18 @@ def read_text(path: str | Path) -> str:
         data = stream.read()
     if not data.strip(_BLANK):
         raise InputError(f"{path} is empty. Check that it was saved in full.")
-    # A fixed order, unlike a statistical guess, never misreads the ids in a short UTF-8 file.
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    text = _decode(data)
     if "\0" in text or re.search(r"[\x01-\x08]", text[:5_000]):
         raise InputError(f"{path} is not a text file. Save it as CSV in UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes) -> str:
+    """A fixed order, unlike a statistical guess, never misreads the ids in a short UTF-8 file."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        from bs4.dammit import UnicodeDammit
+
+        encodings = ["utf-8", "cp1252", "latin-1"]
+        return UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""

@@ -69,6 +69,8 @@ _TEMPLATES = jinja2.Environment(
     autoescape=True,
     finalize=_writable,
     undefined=jinja2.StrictUndefined,
+    # Folding constants takes longer than it saves in the few renderings of a process.
+    optimized=False,
     trim_blocks=True,
     lstrip_blocks=True,
 )
