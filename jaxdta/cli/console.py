@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import os
 import sys
@@ -43,7 +44,7 @@ def run(
         if "fix" in options:
             options["fix"] = named_values("--fix", options["fix"])
         _tune_libraries(options.get("device"))
-        result = workflow()(**options, progress=progress)
+        result = _imported(workflow)(**options, progress=progress)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT) from None
@@ -59,6 +60,18 @@ def run(
         raise typer.Exit(BAD_INPUT)
     if not result.summary.get("converged", True):
         raise typer.Exit(NOT_CONVERGED)
+
+
+def _imported(workflow: Callable[[], Callable[..., Any]]) -> Callable[..., Any]:
+    """Keep the garbage collector off the libraries' objects, which last as long as the process."""
+    if "jax" in sys.modules:
+        return workflow()
+    gc.disable()
+    try:
+        return workflow()
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _tune_libraries(device: str | None) -> None:
