@@ -52,6 +52,7 @@ from .sampling.kernel import FlowKernel
 from .workflows.assign import Assignment, assign
 from .workflows.check import Check, check
 from .workflows.fit import Fit, fit
+from .workflows.fit_many import fit_many
 from .workflows.forecast import Forecast, forecast
 from .workflows.numpyro_model import NumpyroModel, numpyro_model
 from .workflows.prepare_counts import PreparedCounts, prepare_counts
@@ -118,6 +119,7 @@ __all__ = [
     "exact_log_likelihood",
     "first_day",
     "fit",
+    "fit_many",
     "flow_sampler",
     "forecast",
     "gaussian_log_likelihood",

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
@@ -24,7 +25,9 @@ class Congestion(NamedTuple):
     factor: Float[Array, "block congestible congestible"]
 
     def solve(self, right: Float[Array, "block congestible n"]) -> Array:
-        return cho_solve((self.factor, True), right)
+        return jax.lax.map(
+            lambda block: cho_solve((block[0], True), block[1]), (self.factor, right)
+        )
 
     def respond(self, rows: Array, of_choice: Array) -> tuple[Array, Array]:
         """How `rows` @ flow follows each link's loading and disutility. `of_choice` is rows @ Ψ."""
@@ -48,7 +51,8 @@ def factor_congestion(
     root_slope = jnp.sqrt(slope).reshape(len(choice_covariance), -1)[:, links]
     scaled = root_slope[:, :, None] * choice_covariance[:, links]
     stiffness = theta * scaled[:, :, links] * root_slope[:, None, :]
-    factor = cholesky(stiffness + jnp.eye(len(links))[None])
+    # A block at a time, since jaxlib can deadlock on two batches of factorisations.
+    factor = jax.lax.map(cholesky, stiffness + jnp.eye(len(links))[None])
     return Congestion(theta, links, choice_covariance, root_slope, scaled, factor)
 
 

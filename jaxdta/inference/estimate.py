@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxdta.compiled import compiled, return_memory
 from jaxdta.inference.insight import Insight, insight
@@ -19,6 +19,7 @@ from jaxdta.inference.problem import Problem
 from jaxdta.inference.profile import Profiler, Z, theta_reach_from_zero
 from jaxdta.inference.rounds import Progress, settle
 from jaxdta.inference.terms import Effects
+from jaxdta.lockstep import in_step
 from jaxdta.model.equilibrium import Equilibrium
 
 
@@ -58,21 +59,28 @@ def estimate(
     # The intervals are a fit's peak of memory.
     return_memory()
     effects = progress.effects
-    state = settle(problem, effects, progress.flow)
     noise = progress.spreads.log, progress.pair_noise and progress.pair_noise.log
-    mode, variances, insights = jax.device_get(_at_mode(problem, posterior, effects, state, *noise))
+    found = in_step(_summarise, problem, posterior, effects, progress.flow, *noise, last=True)
+    mode, variances, insights, settled = jax.device_get(found)
     failed = any(np.isnan(variance).any() for variance in jax.tree.leaves(variances))
     variances = jax.tree.map(lambda part: np.where(np.isnan(part), np.inf, part), variances)
 
     theta, reach = mode.parameters["theta"], Z * np.sqrt(variances.parameters["theta"])
     interval = np.array([np.maximum(theta - reach, 0.0), theta + reach])
     if progress.target is None and float(effects["theta"]) == 0:
-        best_at = Profiler(problem, posterior, state.flow, optimiser, True, 1e-6)
+        best_at = Profiler(problem, posterior, mode.flow, optimiser, True, 1e-6)
         interval[1] = theta_reach_from_zero(best_at, effects)
     elif progress.target is None and float(effects["theta"]) == THETA_LIMIT:
         interval[1] = math.inf
-    sound = bool(state.converged) and math.isfinite(mode.log_likelihood) and not failed
+    sound = bool(settled) and math.isfinite(mode.log_likelihood) and not failed
     return Estimate(mode, variances, insights, interval, sound)
+
+
+def _summarise(
+    problem: Problem, posterior: Posterior, effects: Effects, flow: Array, *noise: Any
+) -> tuple[Point, Variances, Insight, Bool[Array, ""]]:
+    state = settle(problem, effects, flow)
+    return *_at_mode(problem, posterior, effects, state, *noise), state.converged
 
 
 @compiled

@@ -38,7 +38,7 @@ def insight(
     flow: Float[Array, " link"],
 ) -> Insight:
     counted, mean = problem.counted, posterior.noise.mean
-    residual = jnp.concatenate([mean - flow[counted], *space.source_residuals])
+    residual = jnp.concatenate([mean - problem.on_counted(flow), *space.source_residuals])
     residual += space.jacobian.forward(posterior.assumptions.off_centre(effects))
     root = space.root[:, : len(counted)]
     weighted = (space.root @ residual) @ root

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
+from jaxdta.inference.link_rows import rows_at
 from jaxdta.inference.noise import Noise
 from jaxdta.inference.observed import MOST_EFFECTS, observed_variances
 from jaxdta.inference.posterior import Metric, Posterior, leverage
@@ -60,9 +61,10 @@ def link_space(
     whole, readings = sensitivity(problem, effects, flow, None, elasticity, 0.0)
     data = jnp.concatenate([problem.counted, jnp.arange(len(flow), len(whole.to_cost))])
     covariance = whole.covariance(prior)
-    of_data = covariance[data][:, data] + posterior.noise.of_mean
+    with_data = rows_at(covariance, data)
+    of_data = rows_at(with_data.T, data) + posterior.noise.of_mean
     root, jacobian = whitener(of_data), whole.restricted(problem.counted)
-    explained = root @ covariance[data, : len(flow)]
+    explained = root @ with_data[:, : len(flow)]
     return LinkSpace(
         prior=prior,
         everywhere=whole,

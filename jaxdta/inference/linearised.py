@@ -91,13 +91,13 @@ def linearise(
     """
     counted, pooling = problem.counted, problem.pooling
     jacobian, readings = sensitivity(problem, effects, state.flow, counted, last_elasticity, pace)
-    flow, count = state.flow[counted], problem.days.average
+    flow, count = problem.on_counted(state.flow), problem.days.average
     # Errors sized by the count would favour low counts, so it matters only far above the flow.
     level = jnp.maximum(flow, count / 2)
     shares = problem.indices.counted.shares.rows(state.probability)
     of_flow = problem.flow_covariance(effects, state.probability)
     period = jnp.zeros(len(counted), int) if pooling is None else pooling.period
-    same_period = period[:, None] == period[None, :]
+    same_period = (period[:, None] == period[None, :]) & problem.days.seen[None, :]
     by_pair = 1.0 if log_pair_noise is None else jnp.exp(log_pair_noise)
     daily = {
         "flow_noise": lambda: of_flow,
@@ -121,6 +121,7 @@ def linearise(
         return {name: empty.at[rows].set(term) for name, term in terms.items() if name in present}
 
     floor = same_period @ jnp.minimum(count, 10 * (1 + flow.max())) / same_period.sum(axis=1)
+    floor *= problem.days.seen
     lasting = placed({"link_error_sd": level**2, "link_error_floor": floor**2}, counts)
     for reading, rows in zip(readings, problem.source_rows(), strict=True):
         lasting |= placed(reading.lasting, rows)

@@ -4,6 +4,14 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+# The link of a row that is only padding.
+NO_LINK = 2**30
+
+
+def rows_at(values: Float[Array, "link *column"], links: Int[Array, " chosen"]) -> Array:
+    """`values[links]`, with zeros for `NO_LINK`."""
+    return jnp.asarray(values).at[links].get(mode="fill", fill_value=0)
+
 
 class LinkRows(eqx.Module):
     """A block-diagonal matrix with a row a link, if there are `blocks`, over some `dense` rows."""
@@ -37,7 +45,7 @@ class LinkRows(eqx.Module):
         """From a row for every link to these links' rows. The rows after them stay."""
         if self.blocks is None:
             return LinkRows(
-                None, jnp.vstack([self.dense[links], self.dense[self.dense.shape[1] :]])
+                None, jnp.vstack([rows_at(self.dense, links), self.dense[self.dense.shape[1] :]])
             )
         return LinkRows(None, jnp.vstack([side_by_side(picked(self.blocks, links)), self.dense]))
 
@@ -47,7 +55,7 @@ def picked(
 ) -> Float[Array, "block chosen column"]:
     """These rows of a block-diagonal matrix. Each is zero but in its own block."""
     if len(blocks) == 1:
-        return blocks[:, links]
+        return rows_at(blocks[0], links)[None]
     block, row = jnp.divmod(links, blocks.shape[1])
     return blocks[:, row] * (block[None] == jnp.arange(len(blocks))[:, None])[:, :, None]
 

@@ -49,7 +49,7 @@ class FlowNoise(Noise):
         self, problem: Problem, effects: Effects, state: Equilibrium
     ) -> Float[Array, ""]:
         covariance = problem.flow_covariance(effects, state.probability)
-        return gaussian_log_likelihood(state.flow[problem.counted], covariance, problem.days)
+        return gaussian_log_likelihood(problem.on_counted(state.flow), covariance, problem.days)
 
 
 class SmallNoise(Noise):
@@ -74,7 +74,7 @@ class HeldNoise(Noise):
     def log_likelihood(
         self, problem: Problem, effects: Effects, state: Equilibrium
     ) -> Float[Array, ""]:
-        residual = self.mean - state.flow[problem.counted]
+        residual = self.mean - problem.on_counted(state.flow)
         return self.remainder + normal_log_density(residual, self.factor)
 
     def misfit(self, problem: Problem, effects: Effects, state: Equilibrium) -> Float[Array, ""]:

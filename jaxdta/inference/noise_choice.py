@@ -64,7 +64,7 @@ def _scatter(
     problem: Problem, assumptions: Assumptions, of_mean: Float[Array, "counted counted"]
 ) -> Scatter:
     number = problem.days.number
-    precision, _ = invert(of_mean * jnp.sqrt(jnp.outer(number, number)))
+    precision, _ = invert(problem.days.definite(of_mean * jnp.sqrt(jnp.outer(number, number))))
     # A day is spent on the mean wherever that is not tied to the covariance.
     spent = assumptions.robust or problem.sample is not None
     return Scatter(precision, jnp.maximum(problem.days.overlap - spent, 0))

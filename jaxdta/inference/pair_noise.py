@@ -60,7 +60,7 @@ def learn_pair_noise(
         change, by_pair = jax.vjp(shares.gram, extra - first)
         slope = jax.grad(lambda covariance: pool_days(covariance, days).remainder)(daily + change)
         # Each pair's share of the variance in its own direction.
-        share = extra * by_pair(invert(daily + change)[0])[0]
+        share = extra * by_pair(invert(days.definite(daily + change))[0])[0]
         variance = jnp.exp(2 * current.log_spread)
         score = extra * by_pair(slope)[0] - current.log / variance
         # Pairs overlap, so the step uses a bound on the information and not its diagonal.

@@ -109,7 +109,7 @@ def posterior(
         # The diagonal of the covariance's Fisher information acts like a tighter prior.
         precision = scatter.precision * variances.get("flow_noise", 1)
         traces = leverage(problem, effects, state, precision)
-        traces["dispersion"] /= len(precision) ** 0.5
+        traces["dispersion"] /= jnp.sqrt(problem.days.seen.sum())
         damped = prior | {
             kind: prior[kind] / (1 + prior[kind] * scatter.days / 2 * traces[kind] ** 2)
             for kind in sorted(prior.keys() & {*CELLS, "dispersion"})

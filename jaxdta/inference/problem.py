@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.behaviour import Behaviour
 from jaxdta.inference.indices import Indices
+from jaxdta.inference.link_rows import rows_at
 from jaxdta.inference.pairs import Pairs
 from jaxdta.inference.sources import Source
 from jaxdta.inference.terms import Effects
@@ -31,7 +33,7 @@ class Pooling(NamedTuple):
 
 
 class Problem(eqx.Module):
-    """The data are rows: the counted links, followed by each source's readings.
+    """The data are rows: the counted links, perhaps some padding, and each source's readings.
 
     The links fall into `n_blocks` equal runs that share no route, and `congestible` is within one.
     Links past the first `n_roads` stand for turns and totals. `law` lends its form only. Only least
@@ -65,6 +67,13 @@ class Problem(eqx.Module):
     @property
     def n_rows(self) -> int:
         return len(self.counted) + sum(len(source.links) for source in self.sources)
+
+    def counted_links(self) -> Int[np.ndarray, " counted"]:
+        """On the host, and without the padding."""
+        return np.asarray(self.counted)[np.asarray(self.days.number) > 0]
+
+    def on_counted(self, flow: Float[Array, " link"]) -> Float[Array, " counted"]:
+        return rows_at(flow, self.counted)
 
     def settle(
         self, effects: Effects, start: Float[Array, " link"], tolerance: float

@@ -14,7 +14,7 @@ from jaxdta.inference.optimiser import Descent
 from jaxdta.inference.posterior import Posterior, descend, posterior
 from jaxdta.inference.priors import THETA_LIMIT, Assumptions
 from jaxdta.inference.problem import Problem
-from jaxdta.inference.rounds import Progress, linearise_at, on_device
+from jaxdta.inference.rounds import Progress, Standing, as_arrays, linearise_at
 from jaxdta.inference.terms import Effects
 
 # The normal quantile of a 95% interval.
@@ -38,8 +38,8 @@ class Profiler(NamedTuple):
     tolerance: float
 
     def __call__(self, start: Effects, held: Mapping[str, float]) -> Descent:
-        start = start | dict(zip(held, on_device(*map(float, held.values())), strict=True))
-        settings = on_device(self.hold_theta, self.tolerance, 0.0, _MOST_EVALUATIONS)
+        start = start | dict(zip(held, as_arrays(*map(float, held.values())), strict=True))
+        settings = as_arrays(self.hold_theta, self.tolerance, 0.0, _MOST_EVALUATIONS)
         return descend(self.problem, self.posterior, start, self.flow, self.optimiser, *settings)[0]
 
 
@@ -55,10 +55,10 @@ def profile(
 
     The held effects' own priors are left out. The spreads and the routes stay as fitted.
     """
-    sds = on_device(*[0.0] * len(kinds))
+    sds = as_arrays(*[0.0] * len(kinds))
     held = eqx.tree_at(lambda old: [old.scalars[kind].sd for kind in kinds], assumptions, sds)
     effects = progress.effects
-    state, jacobian, linear = linearise_at(problem, held, progress)
+    state, jacobian, linear = linearise_at(problem, held, Standing.of(progress))
     current = posterior(problem, held, effects, state, jacobian, linear, progress.spreads)
     hold_theta = progress.hold_theta or "theta" in kinds
     best_at = Profiler(problem, current, state.flow, optimiser, hold_theta, _FINISHED / 2)

@@ -4,22 +4,24 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 import optax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxdta.compiled import compiled, make_room
-from jaxdta.inference.behaviour import COST_ERRORS, scale_cost_errors
+from jaxdta.inference.behaviour import COST_ERRORS, Behaviour, scale_cost_errors
 from jaxdta.inference.linearised import Linearised, linearise
+from jaxdta.inference.optimiser import Descent
 from jaxdta.inference.pair_noise import PAIR_SPREAD, PairNoise, learn_pair_noise
+from jaxdta.inference.pairs import Pairs
 from jaxdta.inference.posterior import Posterior, descend, posterior
 from jaxdta.inference.priors import PAIR_SPREADS, THETA_LIMIT, Assumptions
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.sensitivity import Sensitivity
 from jaxdta.inference.spreads import Spreads, learn_spreads
 from jaxdta.inference.terms import Effects
+from jaxdta.lockstep import in_step
 from jaxdta.model.equilibrium import Equilibrium
 
 # Theta moves in stages of at most this, on its log scale, until its pull is small.
@@ -62,9 +64,9 @@ class Progress:
     converged: bool = False
 
 
-def on_device(*values: ArrayLike) -> list[Array]:
+def as_arrays(*values: ArrayLike) -> list[Array]:
     """Numbers as arrays, so that new values do not compile anew."""
-    return jax.device_put([np.asarray(value) for value in values])
+    return [np.asarray(value) for value in values]  # pyright: ignore[reportReturnType]
 
 
 def first_spreads(assumptions: Assumptions, n_rows: int) -> Spreads:
@@ -72,7 +74,7 @@ def first_spreads(assumptions: Assumptions, n_rows: int) -> Spreads:
     log = {name: np.log(prior.start) for name, prior in priors.items()}
     log_sd = {name: prior.log_sd for name, prior in priors.items()}
     trust = np.ones(n_rows if assumptions.robust else ())
-    return Spreads(*jax.device_put((log, log_sd, trust, np.float64(0), np.False_)))
+    return Spreads(log, log_sd, *as_arrays(trust, 0.0, False))
 
 
 def first_pair_noise(assumptions: Assumptions, n_pairs: int) -> PairNoise | None:
@@ -80,7 +82,7 @@ def first_pair_noise(assumptions: Assumptions, n_pairs: int) -> PairNoise | None
         return None
     prior = PAIR_SPREADS[PAIR_SPREAD]
     log_spread = math.log(assumptions.given.get(PAIR_SPREAD, prior.start))
-    return PairNoise(*on_device(np.zeros(n_pairs), log_spread, prior.log_sd))
+    return PairNoise(*as_arrays(np.zeros(n_pairs), log_spread, prior.log_sd))
 
 
 @compiled
@@ -90,42 +92,92 @@ def settle(problem: Problem, effects: Effects, flow: Float[Array, " link"]) -> E
 
 @compiled
 def outlook(
-    problem: Problem, effects: Effects, flow: Float[Array, " link"]
+    behaviour: Behaviour, pairs: Pairs, effects: Effects, flow: Float[Array, " link"]
 ) -> tuple[Float[Array, " link"], Float[Array, ""], Float[Array, " pair"]]:
     """The link costs that travellers perceive, theta, and the demand."""
-    behaviour, demand = problem.behaviour, problem.pairs.demand(effects)
-    return behaviour.link_cost(effects)(flow), behaviour.theta(effects), demand
+    return behaviour.link_cost(effects)(flow), behaviour.theta(effects), pairs.demand(effects)
+
+
+class Standing(NamedTuple):
+    """The part of `Progress` that the device works from."""
+
+    effects: Effects
+    flow: Float[Array, " link"]
+    spreads: Spreads
+    pair_noise: PairNoise | None
+    hold_theta: Bool[Array, ""]
+    elasticity: Float[Array, ""]
+    pace: Float[Array, ""]
+
+    @classmethod
+    def of(cls, progress: Progress) -> "Standing":
+        numbers = as_arrays(progress.hold_theta, progress.elasticity, progress.pace)
+        return cls(progress.effects, progress.flow, progress.spreads, progress.pair_noise, *numbers)
 
 
 def linearise_at(
-    problem: Problem, assumptions: Assumptions, progress: Progress
+    problem: Problem, assumptions: Assumptions, at: Standing
 ) -> tuple[Equilibrium, Sensitivity, Linearised]:
-    state = settle(problem, progress.effects, progress.flow)
-    elasticity, pace = on_device(progress.elasticity, progress.pace)
-    by_pair = progress.pair_noise and progress.pair_noise.log
-    found = linearise(problem, assumptions, progress.effects, state, elasticity, pace, by_pair)
+    state = settle(problem, at.effects, at.flow)
+    by_pair = at.pair_noise and at.pair_noise.log
+    found = linearise(problem, assumptions, at.effects, state, at.elasticity, at.pace, by_pair)
     return state, *found
 
 
-class _Effort(NamedTuple):
-    """How far a round goes, and the gain in log density below which the fit has converged."""
+class Effort(NamedTuple):
+    """How far a round goes: first with the spreads, and then with the effects."""
 
-    tolerance: float
-    spread_steps: int
-    aim: float
-    reduction: float
-    evaluations: int
+    most_fall: Float[Array, ""]
+    spread_steps: Int[Array, ""]
+    aim: Float[Array, ""]
+    reduction: Float[Array, ""]
+    evaluations: Int[Array, ""]
 
 
-def _effort(assumptions: Assumptions, n_rows: int) -> _Effort:
+def plan_round(
+    problem: Problem, assumptions: Assumptions, rounds: int, evaluations: int | None = None
+) -> tuple[Effort, float]:
+    """The effort, and the gain in log density below which the fit has converged."""
+    n_rows = problem.n_rows - len(problem.counted) + len(problem.counted_links())
     # The posterior's own spread in log density is about half the number of rows.
     tolerance, cheap = 1e-3 * n_rows, n_rows <= _FEW_ROWS
-    spread_steps = 20 if cheap else 4
+    of_spreads = 1.0 if rounds < _CAUTIOUS_ROUNDS else 3.0, 20 if cheap else 4
     if assumptions.flat:
-        return _Effort(tolerance / 10, spread_steps, aim=1e-14, reduction=1e-10, evaluations=200)
+        return Effort(*as_arrays(*of_spreads, 1e-14, 1e-10, evaluations or 200)), tolerance / 10
     # The metric serves longer where it is only approximate to begin with.
-    evaluations = 30 if assumptions.uses_covariance else 12
-    return _Effort(tolerance, spread_steps, tolerance * (0.1 if cheap else 2), 0.03, evaluations)
+    evaluations = evaluations or (30 if assumptions.uses_covariance else 12)
+    aim = tolerance * (0.1 if cheap else 2)
+    return Effort(*as_arrays(*of_spreads, aim, 0.03, evaluations)), tolerance
+
+
+class Outcome(NamedTuple):
+    """What the host needs of a round. `pull` is the step that theta would take if it were free."""
+
+    descent: Descent
+    pull: Float[Array, ""]
+    spreads: Spreads
+    pair_noise: PairNoise | None
+    elasticity: Float[Array, ""]
+
+
+def round_on_device(
+    problem: Problem,
+    assumptions: Assumptions,
+    at: Standing,
+    effort: Effort,
+    optimiser: optax.GradientTransformation,
+) -> tuple[Outcome, Posterior]:
+    """A pure function. Its stages are compiled apart, so that a profile can reuse them."""
+    state, jacobian, linear = linearise_at(problem, assumptions, at)
+    limits = effort.most_fall, effort.spread_steps, at.pace
+    spreads = learn_spreads(linear, problem.days, assumptions, at.spreads, *limits)
+    current = posterior(problem, assumptions, at.effects, state, jacobian, linear, spreads)
+    if (pair_noise := at.pair_noise) is not None:
+        here = jacobian.slope, state, linear, spreads.log, pair_noise
+        pair_noise = learn_pair_noise(problem, assumptions, *here, effort.spread_steps)
+    settings = at.hold_theta, effort.aim, effort.reduction, effort.evaluations
+    descent, pull = descend(problem, current, at.effects, state.flow, optimiser, *settings)
+    return Outcome(descent, pull, spreads, pair_noise, jacobian.pull.elasticity), current
 
 
 def fit_round(
@@ -137,25 +189,10 @@ def fit_round(
 ) -> tuple[Progress, Posterior]:
     """The fit has converged when a fresh linearisation and fresh spreads no longer move it."""
     make_room()
-    effects, effort = progress.effects, _effort(assumptions, problem.n_rows)
-    state, jacobian, linear = linearise_at(problem, assumptions, progress)
-    most_fall = 1.0 if progress.rounds < _CAUTIOUS_ROUNDS else 3.0
-    spreads = learn_spreads(
-        linear,
-        problem.days,
-        assumptions,
-        progress.spreads,
-        *on_device(most_fall, effort.spread_steps),
-    )
-    spreads = _paced(progress.spreads, spreads, progress.pace)
-    current = posterior(problem, assumptions, effects, state, jacobian, linear, spreads)
-    if (pair_noise := progress.pair_noise) is not None:
-        at = jacobian.slope, state, linear, spreads.log, pair_noise
-        pair_noise = learn_pair_noise(problem, assumptions, *at, *on_device(effort.spread_steps))
-
-    tolerance, evaluations = effort.tolerance, max_evaluations or effort.evaluations
-    settings = on_device(progress.hold_theta, effort.aim, effort.reduction, evaluations)
-    descent, pull = descend(problem, current, effects, state.flow, optimiser, *settings)
+    effort, tolerance = plan_round(problem, assumptions, progress.rounds, max_evaluations)
+    at = Standing.of(progress)
+    outcome, current = in_step(round_on_device, problem, assumptions, at, effort, optimiser)
+    descent, pull, spreads, pair_noise, elasticity = jax.device_get(outcome)
     if not np.isfinite([descent.value, descent.decrement, pull]).all():
         raise NumericalError
 
@@ -165,7 +202,7 @@ def fit_round(
     )
     moved = replace(
         progress,
-        elasticity=float(jacobian.pull.elasticity),
+        elasticity=float(elasticity),
         pace=progress.pace * (_SLOWER if stalled else 1),
         effects=descent.point,
         flow=descent.extra,
@@ -180,15 +217,7 @@ def fit_round(
         and not spreads.limited,
     )
     staged = _stage_theta(moved, float(pull))
-    return _keep_pull(staged, float(effects["theta"])), current
-
-
-def _paced(old: Spreads, new: Spreads, pace: float) -> Spreads:
-    def blend(old: Array, new: Array) -> Array:
-        return jax.device_put((1 - pace) * np.asarray(old) + pace * np.asarray(new))
-
-    blended = jax.tree.map(blend, (old.log, old.trust), (new.log, new.trust))
-    return eqx.tree_at(lambda spreads: (spreads.log, spreads.trust), new, blended)
+    return _keep_pull(staged, float(progress.effects["theta"])), current
 
 
 def _stage_theta(progress: Progress, pull: float) -> Progress:
@@ -209,7 +238,7 @@ def _stage_theta(progress: Progress, pull: float) -> Progress:
         wanted, hold = theta, False
     return replace(
         progress,
-        effects=progress.effects | {"theta": jax.device_put(np.float64(wanted))},
+        effects=progress.effects | {"theta": np.float64(wanted)},
         hold_theta=hold,
         staged=wanted != theta,
         last_stage=wanted - theta or progress.last_stage,
@@ -219,10 +248,9 @@ def _stage_theta(progress: Progress, pull: float) -> Progress:
 
 def _keep_pull(progress: Progress, first: float) -> Progress:
     """Shrink the cost errors and their spreads for the rise in theta since `first`."""
-    effects, log = jax.device_get((progress.effects, progress.spreads.log))
+    effects, log = progress.effects, dict(progress.spreads.log)
     fall = progress.elasticity * (effects["theta"] - first)
     for name in log.keys() & {f"{kind}_sd" for kind in COST_ERRORS}:
         log[name] = log[name] - fall
-    effects, log = jax.device_put((scale_cost_errors(effects, math.exp(-fall)), log))
-    spreads = eqx.tree_at(lambda spreads: spreads.log, progress.spreads, log)
-    return replace(progress, effects=effects, spreads=spreads)
+    effects = scale_cost_errors(effects, math.exp(-fall))
+    return replace(progress, effects=effects, spreads=replace(progress.spreads, log=log))

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.behaviour import scale_cost_errors
 from jaxdta.inference.congestion import factor_congestion, responses
-from jaxdta.inference.link_rows import LinkRows
+from jaxdta.inference.link_rows import LinkRows, rows_at
 from jaxdta.inference.pairs import CELLS, Pairs
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.sources import Readings
@@ -56,7 +56,8 @@ class Sensitivity(eqx.Module):
         """From a row for every link to rows for these links. The sources' rows stay."""
         n_links = self.to_cost.dense.shape[1]
         to_scalar = {
-            k: jnp.append(all_[links], all_[n_links:]) for k, all_ in self.to_scalar.items()
+            k: jnp.append(rows_at(all_, links), all_[n_links:])
+            for k, all_ in self.to_scalar.items()
         }
         to_loading, to_cost = self.to_loading.restricted(links), self.to_cost.restricted(links)
         return replace(self, to_loading=to_loading, to_cost=to_cost, to_scalar=to_scalar)

@@ -1,5 +1,7 @@
 """Learn the spreads by marginal likelihood, with the effects integrated out in count space."""
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -46,8 +48,12 @@ def learn_spreads(
     spreads: Spreads,
     most_fall: Float[Array, ""],
     max_steps: Array,
+    pace: Float[Array, ""] | float = 1.0,
 ) -> Spreads:
-    """Take scoring steps, lowering no lasting log spread by more than `most_fall` in all."""
+    """Take scoring steps, lowering no lasting log spread by more than `most_fall` in all.
+
+    The spreads move by the share `pace` of the way that the steps went.
+    """
     names = assumptions.learned
     if not (names or assumptions.robust):
         return spreads
@@ -57,6 +63,8 @@ def learn_spreads(
     prior_precision = jnp.array([prior.log_sd**-2 for prior in priors])
     reach = np.array([np.inf if name in linear.daily else 1 for name in names])
     lowest, highest = start - reach * most_fall, start + reach * _MOST_RISE
+
+    n_rows = days.seen.sum() + len(linear.surprise)
 
     def named(values: Array) -> Scalars:
         return dict(zip(names, values, strict=True))
@@ -93,7 +101,7 @@ def learn_spreads(
         trust = current.trust
         if assumptions.robust:
             trust = _trust(linear, linear.lasting_variance(variances), trust, precision, weighted)
-        decrement = score @ step / 2 + jnp.mean(jnp.log(trust / current.trust) ** 2)
+        decrement = score @ step / 2 + jnp.sum(jnp.log(trust / current.trust) ** 2) / n_rows
         log_sd = jnp.sqrt(jnp.diag(invert(information)[0]))
         return log, Spreads(named(log), named(log_sd), trust, decrement, blocked.any()), steps + 1
 
@@ -101,7 +109,12 @@ def learn_spreads(
         _, current, steps = state
         return (steps == 0) | ((current.decrement > _TOLERANCE) & (steps < max_steps))
 
-    return jax.lax.while_loop(unfinished, improve, (start, spreads, jnp.zeros((), int)))[1]
+    def blend(old: Array, new: Array) -> Array:
+        return (1 - pace) * old + pace * new
+
+    _, new, _ = jax.lax.while_loop(unfinished, improve, (start, spreads, jnp.zeros((), int)))
+    log, trust = jax.tree.map(blend, (spreads.log, spreads.trust), (new.log, new.trust))
+    return replace(new, log=log, trust=trust)
 
 
 def _trust(
@@ -133,7 +146,7 @@ def _of_means(
     weighted: Float[Array, " row"],
 ) -> Float[Array, "spread spread"]:
     """The average information on the log spreads in the rows' means."""
-    root_number, n_counted = jnp.sqrt(days.number), len(days.number)
+    root_number, n_counted = jnp.sqrt(jnp.maximum(days.number, 1)), len(days.number)
 
     def moved(name: str) -> Array:
         if name in linear.daily:
@@ -155,11 +168,13 @@ def _of_days(
 ) -> Float[Array, "spread spread"]:
     """Fisher's information on the log spreads in the days' scatter."""
     daily = [name for name in names if name in linear.daily]
-    of_day, _ = invert(linear.of_flow + linear.noise(variances))
+    of_day, _ = invert(days.definite(linear.of_flow + linear.noise(variances)))
     terms = [variances[name] * linear.daily[name] for name in daily]
     products = jnp.stack(
         [of_day @ term if term.ndim == 2 else of_day * term[None] for term in terms]
     )
-    of_days = 2 * (days.number.mean() - 1) * jnp.einsum("iab,jba->ij", products, products)
+    of_days = (
+        2 * (days.number.mean(where=days.seen) - 1) * jnp.einsum("iab,jba->ij", products, products)
+    )
     place = jnp.asarray(np.eye(len(names))[[names.index(name) for name in daily]])
     return place.T @ of_days @ place

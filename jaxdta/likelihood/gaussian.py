@@ -19,7 +19,8 @@ _LOG_TWO_PI = math.log(2 * math.pi)
 class Pooled(NamedTuple):
     """The days reduced to one estimate of the mean.
 
-    For any `m`, the log-likelihood is log N(`mean`; `m`, `covariance`) + `remainder`.
+    For any `m`, the log-likelihood is log N(`mean`; `m`, `covariance`) + `remainder`. A link
+    that was never counted has mean 0 and variance 1 here, and must have 0 in `m`.
     """
 
     mean: Float[Array, " link"]
@@ -53,32 +54,33 @@ def gaussian_log_likelihood(
     require_shape("mean", mean, n_links)
     require_shape("covariance", covariance, n_links, n_links)
     if lasting is None:
-        return _log_density(mean, covariance, days)
+        return _log_density(mean, days.definite(covariance), days)
     require_shape("lasting", lasting, n_links, n_links)
     pooled = pool_days(covariance, days)
     one_day = CompleteDays(jnp.ones(()), jnp.zeros_like(mean), jnp.zeros((0, len(mean))))
-    at_zero = _only(one_day)
-    return _log_density(mean - pooled.mean, pooled.covariance + lasting, at_zero) + pooled.remainder
+    at_zero = _only(one_day, jnp.ones_like(mean))
+    residual, whole = (mean - pooled.mean) * days.seen, days.definite(pooled.covariance + lasting)
+    return _log_density(residual, whole, at_zero) + pooled.remainder
 
 
 def pool_days(covariance: Float[Array, "link link"], days: Days) -> Pooled:
     """Reduce the days to their generalised least squares mean."""
-    n_links = len(covariance)
+    n_links, covariance = len(covariance), days.definite(covariance)
     if days.complete is not None and not days.patchy:
         number, mean, root = days.complete.number, days.complete.mean, days.complete.scatter_root
-        remainder = -n_links / 2 * jnp.log(number)
+        remainder = jnp.where(days.seen, -jnp.log(number), _LOG_TWO_PI).sum() / 2
         if len(root):
-            remainder += _log_density(mean, covariance, _only(CompleteDays(number - 1, mean, root)))
-        return Pooled(mean, covariance / number, remainder)
+            about_mean = _only(CompleteDays(number - 1, mean, root), days.number)
+            remainder += _log_density(mean, covariance, about_mean)
+        return Pooled(mean, days.definite(covariance / number), remainder)
     evidence = _evidence(days.average, covariance, days)
-    uncertainty, log_det = invert(evidence.information)
+    uncertainty, log_det = invert(days.definite(evidence.information))
     shift = uncertainty @ evidence.score
     peak = evidence.log_density + evidence.score @ shift / 2
     return Pooled(days.average + shift, uncertainty, peak + (n_links * _LOG_TWO_PI - log_det) / 2)
 
 
-def _only(complete: CompleteDays) -> Days:
-    number = jnp.full_like(complete.mean, complete.number)
+def _only(complete: CompleteDays, number: Float[Array, " link"]) -> Days:
     return Days(complete, (), complete.mean, number, complete.number)
 
 
@@ -96,19 +98,22 @@ def _log_density_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
 
 
 def _evidence(mean: Array, covariance: Array, days: Days) -> _Evidence:
+    mean = jnp.where(days.seen, mean, 0)
     # Unused, and so never computed, when every day lists its counted links.
     precision, log_det = invert(covariance, halvings=2)
     parts = [_patchy(mean, covariance, precision, log_det, group) for group in days.patchy]
     if days.complete is not None:
+        log_det += days.seen.sum() * _LOG_TWO_PI
         parts.append(_complete(mean, precision, log_det, days.complete))
     return jax.tree.map(lambda *terms: sum(terms), *parts)
 
 
 def _complete(mean: Array, precision: Array, log_det: Array, days: CompleteDays) -> _Evidence:
+    """`log_det` is that of 2π times the covariance."""
     root_number = jnp.sqrt(days.number)
     residuals = jnp.vstack([root_number * (days.mean - mean), days.scatter_root])
     weighted = residuals @ precision
-    deviance = days.number * (len(mean) * _LOG_TWO_PI + log_det) + jnp.vdot(weighted, residuals)
+    deviance = days.number * log_det + jnp.vdot(weighted, residuals)
     score = root_number * weighted[0]
     return _Evidence(-deviance / 2, score, days.number * precision, cross_product(weighted))
 

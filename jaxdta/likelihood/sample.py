@@ -29,13 +29,14 @@ def sample_moments(values: Float[np.ndarray, "day link"], *, correlated: bool) -
 
     If it is `correlated`, its correlations are the sample's, shrunk more the fewer the days.
     """
-    counted, mean = ~np.isnan(values), np.nanmean(values, axis=0)
+    counted = ~np.isnan(values)
+    mean = np.nansum(values, axis=0) / np.maximum(counted.sum(axis=0), 1)
     centred = np.where(counted, values - mean, 0)
     scatter, together = centred.T @ centred, counted.T.astype(float) @ counted
     covariance = scatter / np.maximum(together - 1, 1)
     sd = np.sqrt(np.maximum(np.diag(covariance), np.maximum(mean, 1)))
     size = np.sqrt(np.maximum(np.diag(scatter), 1e-12))
-    shrink = correlated * len(values) / sum(values.shape)
+    shrink = correlated * len(values) / (len(values) + counted.any(axis=0).sum())
     correlation = shrink * scatter / np.outer(size, size)
     np.fill_diagonal(correlation, 1)
     return Sample(*jax.device_put((covariance, together > 1, correlation * np.outer(sd, sd))))

@@ -70,7 +70,14 @@ def _evaluate(cost: LinkCost, flow: Float[ArrayLike, " link"]) -> Float[Array, "
 
 
 def cost_on_host(cost: LinkCost, flow: Float[ArrayLike, " link"]) -> Float[np.ndarray, " link"]:
-    return np.asarray(_evaluate(cost, np.asarray(flow)))
+    """Links are padded, so that networks of similar size share the compiled code."""
+    n_links = np.size(flow)
+
+    def padded(values: ArrayLike) -> ArrayLike:
+        spare = 0, (1 << n_links.bit_length()) - n_links
+        return np.pad(values, spare, "edge") if np.shape(values) == (n_links,) else values
+
+    return np.asarray(_evaluate(*jax.tree.map(padded, (cost, np.asarray(flow)))))[:n_links]
 
 
 def bpr(network: Network, hours: float = 1.0) -> BPR:

@@ -1,24 +1,38 @@
 """Pad index arrays to a few shapes, so that compiled code serves a changing route set."""
 
+from collections.abc import Hashable
 from typing import TypeVar
 
 import jax
 import numpy as np
 
+from jaxdta.lockstep import agreed_lengths
+
 Tree = TypeVar("Tree")
 
 
-def pad_like(tree: Tree, like: Tree | None = None, *, spare: float = 0.0) -> Tree:
+def pad_like(
+    tree: Tree, like: Tree | None = None, *, spare: float = 0.0, kind: Hashable = None
+) -> Tree:
     """Pad the first axis of each host array, and move it to the device.
 
     The shapes of `like` are kept if everything fits them. Otherwise each length gets a share
-    `spare` of room to grow, and is rounded up to one of a few sizes an octave.
+    `spare` of room to grow, and is rounded up to one of a few sizes an octave. In a batch, trees
+    of one `kind` get the same shapes.
     """
     leaves, structure = jax.tree.flatten(tree)
     lengths = [len(leaf) for leaf in jax.tree.leaves(like)]
     if not lengths or any(len(leaf) > n for leaf, n in zip(leaves, lengths, strict=True)):
         lengths = [_roomy(len(leaf), spare) for leaf in leaves]
+        if kind is not None:
+            lengths = agreed_lengths((kind, structure), list(map(len, leaves)), lengths)
     return jax.device_put(jax.tree.unflatten(structure, map(_pad, leaves, lengths)))
+
+
+def rounded_up(length: int, least: int = 16) -> int:
+    """To one of two sizes an octave, or of eight for a length that costs much."""
+    step = max(least, 1 << max(length.bit_length() - (2 if length < 256 else 4), 0))
+    return -(-length // step) * step
 
 
 def _pad(array: np.ndarray, length: int) -> np.ndarray:

@@ -118,7 +118,7 @@ def fit(
     began, inputs = time.perf_counter(), Inputs.among(locals())
     check_choice("--likelihood", likelihood, Likelihood)
     plan, static_fix = plan_learning(dynamics, memory, model, method, demand_law, fix or {})
-    search = Search(max_rounds, optimiser, progress, pool)
+    search = Search(max_rounds, optimiser, progress, pool, roomy=plan is None and method != "nuts")
     check_seed(seed)
     if out is not None:
         extra = ["profile.csv"] * bool(profile) + ["posterior.nc"] * (method == "nuts")

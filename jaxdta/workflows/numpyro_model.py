@@ -80,6 +80,8 @@ def numpyro_model(
     such as "cell_effect". Where periods were fitted apart, `period` picks one.
     """
     require_double_precision()
+    if not fit.calibrations:
+        raise InputError("This result has tables only. Give one that `fit` returned.")
     chosen = [one for one in fit.calibrations if period in (None, one.counts.period)]
     if len({one.solution for one in chosen}) != 1:
         periods = ", ".join(str(one.counts.period) for one in fit.calibrations)

@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jaxdta import Counts, Demand, Routes
 from jaxdta.inference.linearised import linearise
 from jaxdta.inference.posterior import posterior
-from jaxdta.inference.rounds import first_spreads, on_device, settle
+from jaxdta.inference.rounds import as_arrays, first_spreads, settle
 from jaxdta.workflows.fitting.problem_setup import build_problem
 from jaxdta.workflows.fitting.specification import specify
 from jaxdta.workflows.fitting.stack import Stack
@@ -121,7 +121,7 @@ def make_point(days, model, law, periods=(None,), evidence=False):
         free.assumptions,
         settle(problem, effects, jax.device_put(stack.links(flow))),
     )
-    jacobian, linear = linearise(problem, assumptions, effects, state, *on_device(1.0, 1.0))
+    jacobian, linear = linearise(problem, assumptions, effects, state, *as_arrays(1.0, 1.0))
     parts = effects, state, jacobian, linear, first_spreads(assumptions, problem.n_rows)
     return Point(problem, assumptions, *parts, posterior(problem, assumptions, *parts))
 

@@ -8,7 +8,7 @@ from scipy import linalg, stats
 
 from jaxdta.inference.insight import insight
 from jaxdta.inference.laplace import laplace, link_space
-from jaxdta.inference.rounds import on_device
+from jaxdta.inference.rounds import as_arrays
 from jaxdta.inference.sensitivity import total_covariance
 from jaxdta.inference.spreads import learn_spreads
 
@@ -100,7 +100,7 @@ def test_learned_spreads_maximise_the_dense_marginal_posterior(lone):
     spreads, linear, names = lone.spreads, lone.linear, lone.assumptions.learned
     for _ in range(30):
         spreads = learn_spreads(
-            linear, lone.problem.days, lone.assumptions, spreads, *on_device(3.0, 20)
+            linear, lone.problem.days, lone.assumptions, spreads, *as_arrays(3.0, 20)
         )
     dense = lone.dense_rows()
 

@@ -79,7 +79,7 @@ def _uncertainty(fit: Calibration) -> dict[str, Any]:
     solution, posterior = fit.solution, fit.solution.posterior
     prior = {kind: float(value) for kind, value in posterior.expected_variances.items()}
     unit = FLAT_VARIANCE if posterior.assumptions.flat else 1.0
-    period, links = np.divmod(np.asarray(solution.problem.counted), solution.stack.roads_a_period)
+    period, links = np.divmod(solution.problem.counted_links(), solution.stack.roads_a_period)
     rows = np.flatnonzero(period == fit.place)
     errors = np.asarray(posterior.noise.of_mean)[np.ix_(rows, rows)]
     factor = np.linalg.cholesky(errors + np.diag(_JITTER * np.diag(errors)))

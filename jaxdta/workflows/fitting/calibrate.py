@@ -20,6 +20,7 @@ from jaxdta.inference.rounds import (
     fit_round,
     outlook,
 )
+from jaxdta.lockstep import in_step, join
 from jaxdta.network.screening import screen
 from jaxdta.network.values import Counts
 from jaxdta.workflows.fitting.calibration import Calibration, Solution
@@ -42,12 +43,16 @@ _OWN_OPTIMISER_STEPS = 500
 
 @dataclass(frozen=True)
 class Search:
-    """How a fit looks for its mode. `optimiser` replaces the default step. Periods may `pool`."""
+    """How a fit looks for its mode. `optimiser` replaces the default step. Periods may `pool`.
+
+    Unless it is `roomy`, the problem has the shapes of its network and counts, with no padding.
+    """
 
     max_rounds: int = 60
     optimiser: optax.GradientTransformation | None = None
     report: Callable[[str], None] = lambda message: None
     pool: bool = True
+    roomy: bool = True
 
     def __post_init__(self) -> None:
         check_number("--max-rounds", self.max_rounds, positive=True)
@@ -79,8 +84,11 @@ def calibrate(
     screenings = [screen(period.counts) if specification.robust else None for period in periods]
     counts = [(kept or period).counts for kept, period in zip(screenings, periods, strict=True)]
     starts = list(map(partial(_start, specification), periods, counts))
+    roomy = search.roomy and specification.likelihood == "gaussian"
+    if join(_footprint(stack, counts, starts)) and roomy:
+        stack = stack.padded()
     model = unknowns(stack, specification, starts, any(one.repeated for one in counts))
-    build = partial(build_problem, stack, counts, specification, model)
+    build = partial(build_problem, stack, counts, specification, model, roomy=roomy)
 
     # Theta climbs in stages to a value that the user fixed.
     target = float(model.first["theta"]) if "theta" in specification.fixed else None
@@ -92,13 +100,13 @@ def calibrate(
     problem, conflict = build(routes := pools.routes())
     if conflict and isinstance(periods[0].study.routing, GivenRoutes):
         raise InputError(conflict)
-    theta, flow = jax.device_put((theta, stack.links(np.array([one.flow for one in starts]))))
+    flow = stack.links(np.array([one.flow for one in starts]))
     spreads = first_spreads(model.assumptions, problem.n_rows)
     pair_noise = first_pair_noise(model.assumptions, len(model.pairs.prior))
     progress = Progress(model.first | {"theta": theta}, flow, spreads, target, pair_noise)
     search.report(
         f"{len(priors[0]):,} pairs, {sum(map(len, routes)):,} routes, "
-        f"{len(problem.counted):,} counted links"
+        f"{len(problem.counted_links()):,} counted links"
     )
 
     done, steps = None, search.steps
@@ -109,7 +117,8 @@ def calibrate(
             )
         except NumericalError:
             break
-        link_cost, theta, demand = jax.device_get(outlook(problem, progress.effects, progress.flow))
+        scene = problem.behaviour, problem.pairs, progress.effects, progress.flow
+        link_cost, theta, demand = jax.device_get(in_step(outlook, *scene))
         search.report(
             f"round {progress.rounds}: theta {theta:.3g}, {demand.sum():,.0f} trips, "
             f"{sum(map(len, routes)):,} routes, gain in sight {progress.decrement:.2g}"
@@ -141,6 +150,15 @@ def calibrate(
         stack, specification, model, problem, posterior, progress, result, missing, converged
     )
     return [Calibration(solution, at, screenings[at], routes[at]) for at in range(len(periods))]
+
+
+def _footprint(stack: Stack, counts: Sequence[Counts], starts: Sequence[Start]) -> int:
+    """Roughly the bytes that a fit needs on the device."""
+    rows, days = sum(len(one.links) for one in counts), max(len(one.days) for one in counts)
+    pairs = len(stack.periods) * stack.pairs_a_period
+    dense = 10 * stack.n_links**2 + 30 * rows**2 + 4 * rows * days + 3 * min(pairs, 600) * pairs
+    entries = sum(one.routes.along(np.ones_like(one.flow)).sum() for one in starts)
+    return int(8 * dense + 300 * entries)
 
 
 def _start(specification: Specification, period: Period, counts: Counts) -> Start:

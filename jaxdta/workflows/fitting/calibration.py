@@ -95,6 +95,11 @@ class Calibration:
         everywhere[np.asarray(links)] = values
         return self.of_links(everywhere)
 
+    def on_counted(self, rows: Float[ArrayLike, " #row"]) -> Float[np.ndarray, " link"]:
+        """`on_links` for a value a row."""
+        links, rows = self.solution.problem.counted_links(), np.asarray(rows)
+        return self.on_links(links, rows[: len(links)] if rows.ndim else rows)
+
     def own(self, values: Float[ArrayLike, " *period"]) -> float:
         """This period's value of a parameter that periods may or may not share."""
         return float(np.broadcast_to(values, len(self.solution.stack.periods))[self.place])

@@ -37,10 +37,7 @@ def diagnose(fit: Calibration, likelihood: str) -> Iterator[str]:
 
     unused = np.isin(counts.links, fit.routes.incidence.indices, invert=True)
     yield from unrouted_counts(study.network, counts, fit.routes)
-    counted = solution.problem.counted
-    trust = fit.on_links(
-        counted, np.broadcast_to(progress.spreads.trust, solution.problem.n_rows)[: len(counted)]
-    )
+    trust = fit.on_counted(progress.spreads.trust)
     if (odd := (trust[counts.links] < SUSPECT) & ~unused).any():
         yield (
             "The counts on these links disagree with the rest, and were given less weight: "

@@ -69,7 +69,7 @@ def link_table(fit: Calibration, hours: float) -> pd.DataFrame:
             "cost": study.reported_cost(fit.of_links(result.mode.cost)),
             "count": count,
             "geh": geh(flow, count, hours),
-            "left_out": fit.on_links(solution.problem.counted, left_out),
+            "left_out": fit.on_counted(left_out),
             "count_next": np.where(np.isnan(count), count_next, np.nan),
             "cost_factor": np.exp(fit.of_links(result.mode.cost_error)),
             "count_kept": kept,

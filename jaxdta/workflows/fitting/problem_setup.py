@@ -7,18 +7,20 @@ from functools import partial
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxdta.inference.indices import Indices
+from jaxdta.inference.link_rows import NO_LINK
 from jaxdta.inference.problem import Pooling, Problem
 from jaxdta.likelihood.days import arrange_days
 from jaxdta.likelihood.sample import sample_moments
+from jaxdta.lockstep import agreed_lengths
 from jaxdta.model.demand_laws import demand_law_named
 from jaxdta.model.moments import lay_out_links
-from jaxdta.model.padding import pad_like
+from jaxdta.model.padding import pad_like, rounded_up
 from jaxdta.model.route_index import lay_out_routes
 from jaxdta.model.sparse import mixture
-from jaxdta.network.route_set import RouteSet
+from jaxdta.network.route_set import RouteSet, incidence_matrix
 from jaxdta.network.values import Counts
 from jaxdta.workflows.fitting.plain_counts import used_counts
 from jaxdta.workflows.fitting.small_setup import arrange_small, with_named_conflicts
@@ -35,9 +37,12 @@ def build_problem(
     unknowns: Unknowns,
     routes: Sequence[RouteSet],
     like: Problem | None = None,
+    *,
+    roomy: bool = False,
 ) -> tuple[Problem, str | None]:
     """The problem on each period's counts and routes, padded `like` an earlier one if it fits.
 
+    If `roomy`, the counts are padded too, so that others like them need no new compiled code.
     Also gives a description of any counts that the plain model cannot produce.
     """
     used = [
@@ -47,13 +52,22 @@ def build_problem(
     n_roads = stack.roads_a_period
     links = np.concatenate([one.links + at * n_roads for at, one in enumerate(used)])
     values = side_by_side(counts, [one.values for one in used])
-    all_routes = stack.routes(routes)
-    indices = pad_like(_lay_out(stack, all_routes, links), like and like.indices, spare=0.15)
+    all_routes, n_real = stack.routes(routes), len(links)
+    kind, n_counted = (stack.n_links, all_routes.n_pairs), n_real
+    if roomy:
+        (n_counted,) = agreed_lengths(("counted", kind), [n_real], [rounded_up(n_real, 32)])
+    spare = 0, n_counted - n_real
+    links = np.pad(links, spare, constant_values=NO_LINK)
+    values = np.pad(values, ((0, 0), spare), constant_values=np.nan)
+    least_variance = np.pad(np.concatenate([one.least_variance for one in used]), spare)
+    laid_out = _lay_out(stack, all_routes, links)
+    indices = pad_like(laid_out, like and like.indices, spare=0.15, kind=kind)
     sources, subjects = build_sources(stack, all_routes, len(indices.routes.pair))
     pooling = None
     if stack.pooled:
-        detector = pd.factorize(np.array([*links % n_roads, *subjects], object))[0]
-        pooling = Pooling(*jax.device_put((links // n_roads, detector)))
+        period, road = np.divmod(links[:n_real], n_roads)
+        detector = pd.factorize(np.array([*road, *[NO_LINK] * spare[1], *subjects], object))[0]
+        pooling = Pooling(*jax.device_put((np.pad(period, spare), detector)))
     conflict = next((one.conflict for one in used if one.conflict), None)
     sample = small = None
     if specification.likelihood != "gaussian" and not conflict:
@@ -62,17 +76,15 @@ def build_problem(
     if specification.least_squares:
         sample = sample_moments(values, correlated=specification.method == "moments")
     n_blocks = len(stack.periods) if stack.n_links == stack.n_roads else 1
-    rises = stack.links(np.isin(np.arange(n_roads), stack.periods[0].study.congestible))
     problem = Problem(
         indices=indices,
         pairs=unknowns.pairs,
         behaviour=unknowns.behaviour,
         law=demand_law_named(specification.law),
-        # Link 0 is always among them, so that they are never none.
-        congestible=jax.device_put(np.union1d(np.flatnonzero(np.split(rises, n_blocks)[0]), [0])),
+        congestible=jax.device_put(_congestible(stack, n_blocks)),
         counted=jax.device_put(links),
-        days=arrange_days(values, singular=any(one.singular for one in used)),
-        least_variance=jax.device_put(np.concatenate([one.least_variance for one in used])),
+        days=arrange_days(values, singular=any(one.singular for one in used), roomy=roomy),
+        least_variance=jax.device_put(least_variance),
         n_roads=stack.n_roads,
         n_blocks=n_blocks,
         sample=sample,
@@ -81,6 +93,15 @@ def build_problem(
         small=small,
     )
     return problem, conflict
+
+
+def _congestible(stack: Stack, n_blocks: int) -> Int[np.ndarray, " congestible"]:
+    """Never none. Networks that share a room differ in these, and so take all their links."""
+    if stack.room:
+        return np.arange(stack.n_links // n_blocks)
+    study = stack.periods[0].study
+    rises = stack.links(np.isin(np.arange(stack.roads_a_period), study.congestible))
+    return np.union1d(np.flatnonzero(np.split(rises, n_blocks)[0]), [0])
 
 
 def without_spare(problem: Problem, stack: Stack, routes: Sequence[RouteSet]) -> Problem:
@@ -94,15 +115,22 @@ def without_spare(problem: Problem, stack: Stack, routes: Sequence[RouteSet]) ->
 def _lay_out(stack: Stack, routes: RouteSet, counted: np.ndarray) -> Indices:
     study = stack.periods[0].study
     length = None if study.path_length is None else stack.links(study.path_length)
+    routes, n_pairs = _with_spare_pairs(routes), stack.pairs_a_period
     route_index, sets = lay_out_routes(routes, length)
-    n_pairs = len(study.pairs)
     return Indices(
         route_index,
-        lay_out_links(routes, counted),
+        lay_out_links(routes.moved(0, stack.n_links + 1), np.minimum(counted, stack.n_links)),
         mixture(sets.detours[sets.option_detour], sets.option_set, len(sets.option_set)),
         mixture(routes.incidence, routes.pair, routes.n_pairs),
         mixture(routes.incidence, routes.pair % n_pairs, n_pairs) if stack.pooled else None,
     )
+
+
+def _with_spare_pairs(routes: RouteSet) -> RouteSet:
+    """Each pair that is only padding gets a route with no links."""
+    spare = np.flatnonzero(np.bincount(routes.pair, minlength=routes.n_pairs) == 0)
+    empty = incidence_matrix(np.zeros(len(spare) + 1, int), np.zeros(0, int), routes.tree.n_links)
+    return routes.join(RouteSet(empty, spare, routes.n_pairs))
 
 
 def side_by_side(

@@ -6,20 +6,53 @@ that every route which counts towards it crosses.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import ArrayLike, Float, Int, Shaped
 from scipy import sparse
 
 from jaxdta.errors import InputError
+from jaxdta.lockstep import agreed_lengths
+from jaxdta.model.padding import rounded_up
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.tallies import Tally
 from jaxdta.workflows.given.periods import Period
+
+# Networks below these sizes all share one room, and larger ones share with those of an octave.
+_SMALL_ROADS, _SMALL_PAIRS = 128, 256
+
+
+class Room(NamedTuple):
+    """What each period is padded to, so that different networks can be fitted together.
+
+    The spare links have no cost and no route, and the spare pairs no trips.
+    """
+
+    roads: int
+    pairs: int
+    zones: int
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
     periods: Sequence[Period]
+    room: Room | None = None
+
+    def sizes(self) -> Room:
+        """One period's, without padding."""
+        study = self.periods[0].study
+        ends = study.travelling.origin, study.travelling.destination
+        zones = max(len(pd.unique(one)) for one in ends)
+        return Room(len(study.network.link_ids), len(study.pairs), zones)
+
+    def padded(self) -> "Stack":
+        """With the room of the batch's other networks of about this size."""
+        sizes = self.sizes()
+        size_class = max(sizes.roads // _SMALL_ROADS, sizes.pairs // _SMALL_PAIRS).bit_length()
+        room = agreed_lengths(("room", size_class), sizes, list(map(rounded_up, sizes)))
+        return Stack(self.periods, Room(*room))
 
     @property
     def pooled(self) -> bool:
@@ -27,7 +60,15 @@ class Stack:
 
     @property
     def roads_a_period(self) -> int:
+        return self.room.roads if self.room else self._real_roads
+
+    @property
+    def _real_roads(self) -> int:
         return len(self.periods[0].study.network.link_ids)
+
+    @property
+    def pairs_a_period(self) -> int:
+        return self.room.pairs if self.room else len(self.periods[0].study.pairs)
 
     @property
     def n_roads(self) -> int:
@@ -35,18 +76,21 @@ class Stack:
 
     @property
     def n_links(self) -> int:
-        return sum(period.n_links for period in self.periods)
+        return self.n_roads + sum(period.n_links - self._real_roads for period in self.periods)
 
     def links(self, values: Shaped[ArrayLike, "*period road"], rest: float = 0) -> np.ndarray:
         """A value for each link, from those of one period's roads or of each period's."""
-        roads = np.broadcast_to(values, (len(self.periods), self.roads_a_period)).ravel()
-        return np.pad(roads, (0, self.n_links - self.n_roads), constant_values=rest)
+        links = np.full(self.n_links, rest, np.asarray(values).dtype)
+        self.roads_by_period(links)[:] = values
+        return links
 
     def roads_by_period(self, values: Shaped[ArrayLike, " link"]) -> np.ndarray:
-        return self.by_period(np.asarray(values)[: self.n_roads])
+        roads = np.asarray(values)[: self.n_roads].reshape(len(self.periods), -1)
+        return roads[:, : self._real_roads]
 
     def by_period(self, values: Shaped[ArrayLike, " pair"]) -> np.ndarray:
-        return np.asarray(values).reshape(len(self.periods), -1)
+        pairs = np.asarray(values).reshape(len(self.periods), -1)
+        return pairs[:, : len(self.periods[0].study.pairs)]
 
     def tallies(self) -> Iterator[tuple[int, Tally, Int[np.ndarray, " item"]]]:
         """Each tally with its period and the links that stand for its items."""
@@ -73,7 +117,7 @@ class Stack:
         for at, tally, links in self.tallies():
             crossings = tally.crossings(of_periods[at], self.periods[at].study.travelling)
             parts[at] = parts[at] + self._moved(crossings, links[0])
-        n_pairs = of_periods[0].n_pairs
+        n_pairs = self.pairs_a_period
         pair = np.concatenate([routes.pair + at * n_pairs for at, routes in enumerate(of_periods)])
         return RouteSet(sparse.csr_array(sparse.vstack(parts)), pair, len(parts) * n_pairs)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -121,7 +121,7 @@ def unknowns(
         learned,
         *jax.device_put(jax.tree.map(np.float64, numbers)),
     )
-    pairs, behaviour, first = jax.device_put((pairs, behaviour, first))
+    pairs, behaviour = jax.device_put((pairs, behaviour))
     return Unknowns(pairs, behaviour, assumptions, units, first, unsurveyed, sound)
 
 
@@ -180,15 +180,23 @@ def _pairs(
     stack: Stack, specification: Specification, before: DemandPrior, after: DemandPrior
 ) -> Pairs:
     """Each period's pairs in turn. They share the terms, and have a copy of most as their own."""
-    n_periods, terms = len(stack.periods), after.terms
+    n_periods, n_pairs = len(stack.periods), stack.pairs_a_period
     update = np.divide(
         after.trips, before.trips, out=np.ones_like(before.trips), where=before.trips > 0
     )
-    prior = np.concatenate([period.study.trips * update for period in stack.periods])
+
+    def padded(values: np.ndarray) -> np.ndarray:
+        return np.pad(values, (0, n_pairs - len(update)))
+
+    prior = np.concatenate([padded(period.study.trips * update) for period in stack.periods])
+    terms = jax.tree.map(padded, after.terms)
+    if stack.room:
+        sizes = {"cell": n_pairs, "origin": stack.room.zones, "destination": stack.room.zones}
+        terms |= {kind: replace(terms[kind], shape=(size,)) for kind, size in sizes.items()}
     if stack.pooled:
-        period, pair = np.indices((n_periods, len(update)), np.int32).reshape(2, -1)
+        period, pair = np.indices((n_periods, n_pairs), np.int32).reshape(2, -1)
         terms = {kind: jax.tree.map(lambda part: part[pair], term) for kind, term in terms.items()}
-        terms["cell"] = _term(update.shape, pair, terms["cell"].weight)
+        terms["cell"] = _term((n_pairs,), pair, terms["cell"].weight)
         terms |= {"period_scale": _term((n_periods,), period), "period_cell": Term(prior.shape)}
         for kind in ("origin", "destination"):
             (n_zones,), zone = terms[kind].shape, np.asarray(terms[kind].index)
@@ -197,7 +205,8 @@ def _pairs(
 
 
 def _behaviour(stack: Stack, units: dict[str, Unit], trip_cost: float) -> Behaviour:
-    period, n_roads = stack.periods[0], stack.roads_a_period
+    period = stack.periods[0]
+    n_roads = len(period.study.network.link_ids)
     cost = jax.device_get(period.study.cost)
     time: BPR = jax.tree.map(lambda values: stack.links(values, 1.0), cost.time)
     time = BPR(stack.links(cost.time.free_flow_time), time.capacity, time.alpha, time.beta)  # pyright: ignore[reportArgumentType]
@@ -209,7 +218,7 @@ def _behaviour(stack: Stack, units: dict[str, Unit], trip_cost: float) -> Behavi
     if stack.pooled:
         of_link, road = map(stack.links, np.indices((len(stack.periods), n_roads), np.int32))
         factors = {
-            "cost": _term((n_roads,), road),
+            "cost": _term((stack.roads_a_period,), road),
             "period_cost": Term((stack.n_links,)),
             "period_theta": _term((len(stack.periods),), of_link),
         }

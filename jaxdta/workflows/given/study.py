@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +14,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxdta import lockstep
 from jaxdta.compiled import make_room
-from jaxdta.devices import on_device
+from jaxdta.devices import devices_in_use, on_device
 from jaxdta.errors import InputError, InputWarning, name_some
 from jaxdta.io import read_counts, read_demand, read_network, read_routes
 from jaxdta.io.sources import Source, split_part
@@ -104,24 +106,41 @@ def _some_pairs(demand: Demand, rows: Int[np.ndarray, " pair"]) -> Demand:
     return Demand(demand.origin[rows], demand.destination[rows], demand.trips[rows])
 
 
+_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
+
+
 @contextmanager
 def running(device: Device | None = None) -> Generator[list[str]]:
     """Compute in 64 bits on `device`, and collect the input warnings for the result's summary."""
     check_choice("--device", device or "cpu", Device)
-    notes: list[str] = []
     make_room()
-    with on_device(device), jax.enable_x64(True), warnings.catch_warnings():
+    with ExitStack() as settings:
+        # These settings are the whole thread's, so a batch makes them for all its jobs.
+        if lockstep.batch.get() is None:
+            settings.enter_context(on_device(device))
+            settings.enter_context(shared_settings())
+        elif device not in (None, devices_in_use()[0].platform):
+            raise InputError("The cases of a batch share one device. Give it to the batch.")
+        notes: list[str] = []
+        settings.callback(_notes.reset, _notes.set(notes))
+        yield notes
+
+
+@contextmanager
+def shared_settings() -> Generator[None]:
+    """64 bits, and input warnings sent to whichever workflow is `running`."""
+    with jax.enable_x64(True), warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
         show_other = warnings.showwarning
 
         def collect(message: Warning | str, category: type[Warning], *rest, **named) -> None:
-            if not issubclass(category, InputWarning):
+            if (notes := _notes.get()) is None or not issubclass(category, InputWarning):
                 show_other(message, category, *rest, **named)
             elif str(message) not in notes:
                 notes.append(str(message))
 
         warnings.showwarning = collect
-        yield notes
+        yield
 
 
 def warn(message: str) -> None:

@@ -1,0 +1,175 @@
+"""Run many jobs in turns, so that the fits inside them take their steps together.
+
+Each job is a greenlet that runs until it needs an answer (see `jaxdta.lockstep`). Jobs are taken
+in waves that fit in memory. Only one runs at a time, and always in the same order.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import jax
+import numpy as np
+from greenlet import getcurrent, greenlet
+
+from jaxdta import lockstep
+from jaxdta.devices import devices_in_use, on_accelerator, on_device
+from jaxdta.errors import InputError
+from jaxdta.inference.stacked import Form, call_stacked, split_call
+from jaxdta.lockstep import Joining, Request, Sizing, Step
+from jaxdta.workflows.given.study import shared_settings
+
+Result = TypeVar("Result")
+
+# Lanes a device. A CPU does best with one case to each of its threads.
+_CPU_LANES, _GPU_LANES = 1, 64
+_LEAST_WAVE = 64
+_WAVE_BYTES = 2**31
+# A larger fit keeps the device busy by itself.
+_MOST_FOOTPRINT = 2**28
+_MOST_THREADS = 8
+
+
+def run_together(
+    jobs: Iterable[Callable[[], Result]], *, lanes: int | None = None
+) -> Iterator[tuple[int, Result | Exception]]:
+    """Give each job's position and its result, or the exception that it raised, as it ends.
+
+    At most `lanes` fits are stacked in one call, rounded up to a multiple of the devices in use.
+    """
+    if lanes is not None and lanes < 1:
+        raise InputError(f"--lanes needs a whole number above 0, not {lanes}.")
+    usual = len(devices_in_use()) * (_GPU_LANES if on_accelerator() else _CPU_LANES)
+    threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    conductor, waiting = _Conductor(lanes or usual, threads), enumerate(jobs)
+    try:
+        for first in waiting:
+            yield from conductor.wave(first, waiting)
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+class _Job(Generic[Result]):
+    """`request` is what the job is waiting for, or None once it has its `outcome`."""
+
+    def __init__(self, position: int, work: Callable[[], Result]) -> None:
+        self.position, self.request = position, None
+        self.outcome: Result | Exception
+        # Zero while its fit is too large to stack.
+        self.footprint = 0
+        self._greenlet = greenlet(partial(self._run, work))
+        self._greenlet.gr_context = copy_context()
+
+    def resume(self, answer: Callable[[], Any]) -> None:
+        """The job itself calls `answer`, so that any failure in it is the job's alone."""
+        self._greenlet.parent = getcurrent()
+        with shared_settings():
+            self.request = self._greenlet.switch(answer)
+
+    def stop(self) -> None:
+        self._greenlet.throw()
+
+    def _run(self, work: Callable[[], Result], _: object) -> None:
+        lockstep.batch.set(self._ask)
+        try:
+            self.outcome = work()
+        except Exception as error:
+            self.outcome = error
+
+    def _ask(self, request: Request) -> Any:
+        if isinstance(request, Joining):
+            self.footprint = request.footprint * (request.footprint <= _MOST_FOOTPRINT)
+            return self.footprint > 0
+        if not self.footprint:
+            if isinstance(request, Sizing):
+                return request.wanted
+            return request.function(*request.arguments)
+        return self._greenlet.parent.switch(request)()  # pyright: ignore[reportOptionalMemberAccess]
+
+
+class _Conductor:
+    """Lengths and widths last from wave to wave, so that later waves compile nothing."""
+
+    def __init__(self, lanes: int, threads: ThreadPoolExecutor) -> None:
+        self.lanes, self.threads, self.device = lanes, threads, devices_in_use()[0].platform
+        self.lengths: dict[Hashable, list[int]] = {}
+        self.widths: dict[Form, int] = {}
+
+    def wave(
+        self, first: tuple[int, Callable[[], Result]], rest: Iterator[tuple[int, Callable]]
+    ) -> Iterator[tuple[int, Result | Exception]]:
+        live: list[_Job] = []
+
+        def advance(job: _Job, answer: Callable[[], Any]) -> Iterator[tuple[int, Any]]:
+            job.resume(answer)
+            if job.request is None:
+                live.remove(job)
+                yield job.position, job.outcome
+
+        try:
+            following = first
+            while following:
+                live.append(_Job(*following))
+                yield from advance(live[-1], tuple)
+                following = self._has_room(live) and next(rest, None)
+            while live:
+                for job, answer in self._answers(live):
+                    yield from advance(job, answer)
+        finally:
+            for job in live:
+                job.stop()
+
+    def _has_room(self, live: list[_Job]) -> bool:
+        few = len(live) < max(self.lanes, _LEAST_WAVE)
+        return few and sum(job.footprint for job in live) < _WAVE_BYTES
+
+    def _answers(self, live: list[_Job]) -> list[tuple[_Job, Callable[[], Any]]]:
+        """Answer the earliest kind of request, so that those behind can catch up."""
+        sizings = [(job, job.request) for job in live if isinstance(job.request, Sizing)]
+        if sizings:
+            return self._sized(sizings)
+        steps = [(job, job.request) for job in live if isinstance(job.request, Step)]
+        return self._stepped([(job, step) for job, step in steps if not step.last] or steps)
+
+    def _sized(self, asking: list[tuple[_Job, Sizing]]) -> list[tuple[_Job, Callable[[], Any]]]:
+        before = dict(self.lengths)
+        for _, (kind, needed, wanted) in asking:
+            outgrown = np.greater(needed, before.get(kind, -1))
+            longest = np.maximum(np.where(outgrown, wanted, 0), self.lengths.get(kind, 0))
+            self.lengths[kind] = longest.tolist()
+        return [(job, self.lengths[sizing.kind].copy) for job, sizing in asking]
+
+    def _stepped(self, asking: list[tuple[_Job, Step]]) -> list[tuple[_Job, Callable[[], Any]]]:
+        """All calls start now, so the device works on while the first jobs take their results."""
+        alike, answers = defaultdict(list), []
+        for job, step in asking:
+            form, arrays = split_call(step.function, step.arguments)
+            alike[form].append((job, arrays))
+        for form, members in alike.items():
+            known = form in self.widths
+            width = self.widths[form] = (
+                self.widths[form] if self.widths.get(form, 1) > 1 else min(self.lanes, len(members))
+            )
+            for start in range(0, len(members), width):
+                jobs, calls = zip(*members[start : start + width], strict=True)
+                results = self.threads.submit(_call, form, calls, width, self.device)
+                answers += [(job, partial(_lane, results, at)) for at, job in enumerate(jobs)]
+                # The others would compile the same program again.
+                if not (known or start):
+                    wait([results])
+        return answers
+
+
+def _call(form: Form, calls: Sequence[Sequence[Any]], width: int, device: str) -> list[Any]:
+    with on_device(device), jax.enable_x64(True):
+        if width == 1:
+            return [form.function(*form.arguments(calls[0]))]
+        return call_stacked(form, calls, width)
+
+
+def _lane(results: Future[list[Any]], lane: int) -> Any:
+    return results.result()[lane]
