@@ -50,6 +50,7 @@ from .report.page import report_page
 from .sampling.flows import FlowSampler, flow_sampler
 from .sampling.kernel import FlowKernel
 from .workflows.assign import Assignment, assign
+from .workflows.batch import Batch, batch
 from .workflows.check import Check, check
 from .workflows.fit import Fit, fit
 from .workflows.fit_many import fit_many
@@ -64,6 +65,7 @@ __all__ = [
     "BPR",
     "Assignment",
     "Autoregression",
+    "Batch",
     "Check",
     "CountError",
     "Counts",
@@ -111,6 +113,7 @@ __all__ = [
     "assign",
     "autocovariances",
     "autoregression",
+    "batch",
     "bpr",
     "cheaper_routes",
     "check",

@@ -8,6 +8,7 @@ import typer
 import jaxdta
 from jaxdta.cli.console import (
     describe_assignment,
+    describe_batch,
     describe_fit,
     describe_flows,
     describe_forecast,
@@ -23,6 +24,7 @@ from jaxdta.cli.shared_options import (
     CloseZones,
     CountsFile,
     DemandFile,
+    DeviceOption,
     Draws,
     DynamicsOption,
     EquilibriumOption,
@@ -99,6 +101,26 @@ def check(
 
 
 app.command()(prepare_counts)
+
+
+@app.command()
+def batch(
+    study: Annotated[
+        Path, typer.Argument(metavar="STUDY.toml", help="Cases: each a name and fit's options.")
+    ],
+    *,
+    out: Out,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    workers: Annotated[int, typer.Option(help="How many processes to run on this machine.")] = 1,
+    lanes: Annotated[
+        int | None, typer.Option(help="Cases that a process fits at once; chosen if left out.")
+    ] = None,
+    device: DeviceOption = None,
+) -> None:
+    """Fit many cases, and skip those that are done and unchanged."""
+    run(lambda: jaxdta.batch, describe_batch, locals())
 
 
 @app.command()

@@ -17,7 +17,7 @@ from jaxdta.errors import InputError
 from jaxdta.workflows.named_values import named_values
 
 if TYPE_CHECKING:
-    from jaxdta import Assignment, Fit, Forecast, SampledFlows, Simulation, Validation
+    from jaxdta import Assignment, Batch, Fit, Forecast, SampledFlows, Simulation, Validation
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
 # A run that ends sooner than this shows no progress.
@@ -123,6 +123,16 @@ def describe_fit(result: Fit) -> Iterator[str]:
             f"Log score a day, last {later['days']:,} days: {later['learning_log_score']:,.2f}"
             f", and {later['static_log_score']:,.2f} for the static model"
         )
+
+
+def describe_batch(result: Batch) -> Iterator[str]:
+    summary = result.summary
+    yield (
+        f"Cases: {summary['done']:,} done, {summary['not_converged']:,} not converged, "
+        f"{summary['failed']:,} failed, in {summary['timings']['total']:.1f} s"
+    )
+    if summary["reused"]:
+        yield f"Unchanged, and so not fitted again: {summary['reused']:,}"
 
 
 def describe_forecast(result: Forecast) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""The parts of `batch`: cases, their records, and where they run."""
