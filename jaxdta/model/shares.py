@@ -3,8 +3,9 @@
 import equinox as eqx
 from jaxtyping import Array, Float, Int
 
+from jaxdta.model.grams import Products, block_gram, gram_rows, sum_gram
 from jaxdta.model.route_index import RouteIndex
-from jaxdta.model.sparse import Mixture, Products, mixture, sum_by, sum_products, take
+from jaxdta.model.sparse import Mixture, SparseRows, mixture, sum_by, take
 from jaxdta.network.choice_sets import ChoiceSets
 
 
@@ -38,26 +39,45 @@ class PairShares(eqx.Module):
         of_route = take(group, self.routes.pair)
         return self.routes.rows.grouped_sum(self._split(weight), of_route, n_groups)
 
-    def gram(self, weight: Float[Array, " pair"]) -> Float[Array, "link link"]:
-        """Mᵀ diag(weight) M."""
-        return sum_products(self.products(weight), self.n_columns)[0]
+    def gram(
+        self, weight: Float[Array, " pair"], place: Int[Array, " link"] | None = None, size: int = 0
+    ) -> Float[Array, "n n"]:
+        """Mᵀ diag(weight) M, on all links or on a subset, as `model.grams` gives one."""
+        # The square of a mean is the mean square less the variance.
+        terms = [self.routes.rows.products(self._split(weight)), *self._choice_products(-weight)]
+        return sum_gram(terms, self.n_columns, place, size)
 
     def choice_covariance(
         self, travellers: Float[Array, " pair"], n_blocks: int
     ) -> Float[Array, "block width width"]:
         """Ψ, the covariance of these travellers' link flows that route choice alone causes."""
-        return sum_products(self.choice_products(travellers), self.n_columns, n_blocks)
+        return block_gram(self._choice_products(travellers), self.n_columns, n_blocks)
 
-    def products(self, weight: Float[Array, " pair"]) -> list[Products]:
-        """The terms of `gram`: the square of a mean is the mean square less the variance."""
-        return [self.routes.rows.products(self._split(weight)), *self.choice_products(-weight)]
+    def choice_gram(
+        self, travellers: Float[Array, " pair"], place: Int[Array, " link"], size: int
+    ) -> Float[Array, "size size"]:
+        """Ψ on a subset of the links."""
+        return sum_gram(self._choice_products(travellers), self.n_columns, place, size)
 
-    def choice_products(self, travellers: Float[Array, " pair"]) -> list[Products]:
-        """The terms of `choice_covariance`."""
+    def choice_rows(
+        self, travellers: Float[Array, " pair"], place: Int[Array, " link"], size: int
+    ) -> Float[Array, "size link"]:
+        """A subset's rows of Ψ."""
+        return gram_rows(self._choice_products(travellers), place, size)
+
+    def choice_variance(self, travellers: Float[Array, " pair"]) -> Float[Array, " link"]:
+        """The diagonal of Ψ."""
+        one, other = (rows.gram_diagonal(weight) for rows, weight in self._choices(travellers))
+        return one + other
+
+    def _choice_products(self, travellers: Float[Array, " pair"]) -> list[Products]:
+        return [rows.products(weight) for rows, weight in self._choices(travellers)]
+
+    def _choices(self, travellers: Float[Array, " pair"]) -> list[tuple[SparseRows, Array]]:
+        """Rows and weights whose Gram matrices sum to Ψ: the detours, less their sets' means."""
         options, of_set = self.routes.options, self.routes.set_demand(travellers)
         on_detour = sum_by(options.of_set(of_set) * self.probability, options.detour, len(options))
-        means = self.set_detours.rows(self.probability)
-        return [options.detours.products(on_detour), means.products(-of_set)]
+        return [(options.detours, on_detour), (self.set_detours.rows(self.probability), -of_set)]
 
     def _split(self, weight: Float[Array, " pair"]) -> Float[Array, " route"]:
         return take(weight, self.routes.pair) * self.routes.of_route(self.probability)

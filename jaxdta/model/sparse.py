@@ -4,9 +4,7 @@ Rows are cut into tiles of equal width, so a weighted Gram matrix is a scatter o
 blocks, one for each two tiles of a row. Entries whose value is zero change no result.
 """
 
-from collections.abc import Callable, Iterable
-from functools import reduce
-from typing import NamedTuple
+from dataclasses import replace
 
 import equinox as eqx
 import jax
@@ -15,14 +13,15 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Num
 from scipy import sparse
 
-from jaxdta.devices import on_accelerator
+from jaxdta.model.grams import Products, block_gram, sum_gram
+from jaxdta.model.scatters import add_at as add_at
+from jaxdta.model.scatters import sum_by as sum_by
+from jaxdta.model.scatters import take as take
 from jaxdta.network.route_set import distinct, entry_rows, grouping, hash_rows, n_columns, ranks
 
 _TILE = 8
 # Narrow tiles recur more often, but a row then has more blocks to list.
 _SHARED_TILE = 4
-# Blocks scattered at a time: few enough for the CPU's cache, or enough to fill a GPU.
-_CHUNK, _GPU_CHUNK = 2048, 2**19
 
 
 def require_shape(name: str, values: ArrayLike, *shape: int) -> None:
@@ -31,38 +30,12 @@ def require_shape(name: str, values: ArrayLike, *shape: int) -> None:
         raise ValueError(f"{name} must have shape {shape}, not {jnp.shape(values)}.")
 
 
-def take(values: Array, index: Array) -> Array:
-    """`values[index]` for indices known to be in range, without the checks."""
-    return jnp.asarray(values).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def add_at(totals: Array, index: Array, values: Array) -> Array:
-    """Add `values` into `totals` at indices known to be in range."""
-    return totals.at[index.ravel()].add(
-        values.ravel(), mode="promise_in_bounds", wrap_negative_indices=False
-    )
-
-
-def sum_by(values: Array, index: Array, size: int) -> Array:
-    """Sum `values` into `size` segments."""
-    return add_at(jnp.zeros(size, values.dtype), index, values)
-
-
 def tile_sums(
     column: Int[Array, "tile width"], value: Num[Array, "tile width"], vector: Float[Array, " n"]
 ) -> Float[Array, " tile"]:
     # A sum over so short an axis is several times slower on the CPU.
     first, *others = jnp.unstack(value * take(vector, column), axis=1)
     return sum(others, first)
-
-
-class Products(NamedTuple):
-    """Weighted outer products of tiles, whose sum's symmetric part is a Gram matrix."""
-
-    column: Int[Array, "tile width"]
-    value: Num[Array, "tile width"]
-    blocks: Int[Array, "block 2"]
-    weight: Float[Array, " block"]
 
 
 class SparseRows(eqx.Module):
@@ -92,13 +65,21 @@ class SparseRows(eqx.Module):
         values = self.value * take(weight, self.row)[:, None]
         return sum_by(values, cell, n_groups * self.n_columns).reshape(n_groups, self.n_columns)
 
-    def gram(self, weight: Float[Array, " row"]) -> Float[Array, "column column"]:
-        """Mᵀ diag(weight) M."""
-        return self.block_gram(weight, 1)[0]
+    def gram(
+        self,
+        weight: Float[Array, " row"],
+        place: Int[Array, " column"] | None = None,
+        size: int = 0,
+    ) -> Float[Array, "n n"]:
+        """Mᵀ diag(weight) M, or only `size` of its rows and columns, each at its `place`."""
+        return sum_gram([self.products(weight)], self.n_columns, place, size)
 
     def block_gram(self, weight: Float[Array, " row"], n_parts: int) -> Float[Array, "part n n"]:
-        """The diagonal blocks of `gram`, if each row is within one of equal parts of links."""
-        return sum_products([self.products(weight)], self.n_columns, n_parts)
+        return block_gram([self.products(weight)], self.n_columns, n_parts)
+
+    def gram_diagonal(self, weight: Float[Array, " row"]) -> Float[Array, " column"]:
+        """The diagonal of `gram`, if no row lists a column twice."""
+        return replace(self, value=self.value.astype(weight.dtype) ** 2).weighted_sum(weight)
 
     def products(self, weight: Float[Array, " row"]) -> Products:
         """The terms of `gram`."""
@@ -122,7 +103,7 @@ class SharedBlocks(eqx.Module):
         uses = take(weight, self.use_row) * self.use_times
         of_blocks = sum_by(uses, self.use_block, len(self.blocks))
         products = Products(self.tiles.column, self.tiles.value, self.blocks, of_blocks)
-        return sum_products([products], self.tiles.n_columns)[0]
+        return sum_gram([products], self.tiles.n_columns)
 
 
 class Mixture(eqx.Module):
@@ -205,45 +186,3 @@ def _tile_pairs(n_tiles: Int[np.ndarray, " row"]) -> list[Array]:
     times = np.full(len(blocks), 2, np.int8)
     times[ends - partners] = 1
     return on_host(blocks) + on_host(times, dtype=np.int8)
-
-
-def sum_products(
-    terms: Iterable[Products], n_columns: int, n_parts: int = 1
-) -> Float[Array, "part n n"]:
-    """The sum of Gram matrices, or its diagonal blocks if each row is within one equal part."""
-    n = n_columns // n_parts
-
-    def add_term(half: Array, term: Products) -> Array:
-        column, value = term.column, term.value
-        within = column % n if n_parts > 1 else column
-
-        def add(half: Array, first: Array, second: Array, weight: Array) -> Array:
-            left = take(value, first) * (weight / 2)[:, None]
-            cell = take(column, first)[:, :, None] * n + take(within, second)[:, None, :]
-            return add_at(half, cell, left[:, :, None] * take(value, second)[:, None, :])
-
-        return scatter_blocks(add, half, term.blocks, term.weight)
-
-    half = reduce(add_term, terms, jnp.zeros(n_parts * n * n)).reshape(n_parts, n, n)
-    return half + half.mT
-
-
-def scatter_blocks(
-    add: Callable[[Array, Array, Array, Array], Array],
-    cells: Float[Array, " cell"],
-    blocks: Int[Array, "block 2"],
-    weight: Float[Array, " block"],
-) -> Float[Array, " cell"]:
-    """Apply `add(cells, first tiles, second tiles, weights)` to a chunk of blocks at a time."""
-
-    # Recomputing the indices is cheaper than storing them for the gradient.
-    @jax.checkpoint  # pyright: ignore[reportPrivateImportUsage]
-    def add_chunk(cells: Array, chunk: tuple[Array, Array]) -> tuple[Array, None]:
-        (first, second), weight = chunk[0].T, chunk[1]
-        return add(cells, first, second, weight), None
-
-    size = min(_GPU_CHUNK if on_accelerator() else _CHUNK, len(weight))
-    short = -len(weight) % size
-    blocks = jnp.pad(blocks, ((0, short), (0, 0))).reshape(-1, size, 2)
-    weight = jnp.pad(weight, (0, short)).reshape(-1, size)
-    return jax.lax.scan(add_chunk, cells, (blocks, weight))[0]

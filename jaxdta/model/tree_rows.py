@@ -9,16 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdta.model.sparse import (
-    Products,
-    add_at,
-    on_host,
-    require_shape,
-    scatter_blocks,
-    sum_by,
-    take,
-    tile_sums,
-)
+from jaxdta.model.grams import Products
+from jaxdta.model.scatters import add_at, scatter_blocks, sum_by, take
+from jaxdta.model.sparse import on_host, require_shape, tile_sums
 from jaxdta.network.route_set import distinct, hash_keys
 from jaxdta.network.route_tree import RouteTree, paths_to
 

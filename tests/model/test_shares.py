@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -51,6 +53,36 @@ def test_products_with_the_shares_match_dense_ones(spare):
     expected += [weight @ rows[sets.base], rows[sets.base] @ COST]
     for one, theirs in zip(ours, expected, strict=True):
         assert_allclose(one, theirs, atol=1e-10)
+
+
+def test_grams_on_a_subset_of_links_are_parts_of_the_whole_ones():
+    random, subset, place = np.random.default_rng(2), [29, 3, 0, 17, 8], np.full(N_LINKS, -1)
+    weight, place[subset] = random.normal(size=N_PAIRS), range(5)
+    probes = [random.normal(size=shape) for shape in [(6, 6)] * 3 + [(6, N_LINKS), N_LINKS]]
+
+    def restricted(shares, place, weight):
+        detours = shares.routes.options.detours.gram(shares.probability * weight[0], place, 6)
+        of_choice = shares.choice_gram(weight, place, 6), shares.choice_rows(weight, place, 6)
+        return [shares.gram(weight, place, 6), detours, *of_choice, shares.choice_variance(weight)]
+
+    def whole(shares, place, weight):
+        pick = place == np.arange(6)[:, None]  # the last place is empty
+        detours = shares.routes.options.detours.gram(shares.probability * weight[0])
+        of_choice = shares.choice_covariance(weight, 1)[0]
+        grams = [pick @ one @ pick.T for one in (shares.gram(weight), detours, of_choice)]
+        return [*grams, pick @ of_choice, of_choice.diagonal()]
+
+    def with_gradient(grams, index, set_detours, place):
+        shares = PairShares(index, set_detours, jaxdta.Logit(THETA).choose(index.options, COST)[0])
+        values, backward = jax.vjp(partial(grams, shares, place), weight)
+        return *values, *backward(probes)
+
+    index, sets = lay_out_routes(branching_routes(), None)
+    given = *pad_like((index, lay_out_set_detours(sets)), spare=0.25), place
+    ours, theirs = (jax.jit(partial(with_gradient, one))(*given) for one in (restricted, whole))
+    for one, other in zip(ours, theirs, strict=True):
+        assert abs(other).max() > 0.1
+        assert_allclose(one, other, atol=1e-10)
 
 
 def test_routes_that_begin_alike_share_those_tiles_though_they_were_found_apart():
