@@ -94,19 +94,22 @@ def linearise(
     flow, count = problem.on_counted(state.flow), problem.days.average
     # Errors sized by the count would favour low counts, so it matters only far above the flow.
     level = jnp.maximum(flow, count / 2)
-    shares = problem.indices.counted.shares.rows(state.probability)
     of_flow = problem.flow_covariance(effects, state.probability)
     period = jnp.zeros(len(counted), int) if pooling is None else pooling.period
     same_period = (period[:, None] == period[None, :]) & problem.days.seen[None, :]
     by_pair = 1.0 if log_pair_noise is None else jnp.exp(log_pair_noise)
+
+    def of_demand(variance: Array) -> Array:
+        return problem.indices.counted.shares.rows(state.probability).gram(by_pair * variance)
+
     daily = {
         "flow_noise": lambda: of_flow,
         "count_noise": lambda: level,
         "count_sd": lambda: count**2,
         "day_sd": lambda: jnp.outer(count, count),
         "period_day_sd": lambda: same_period * jnp.outer(count, count),
-        "demand_noise": lambda: shares.gram(by_pair * jacobian.slope),
-        "demand_sd": lambda: shares.gram(by_pair * jacobian.slope**2),
+        "demand_noise": lambda: of_demand(jacobian.slope),
+        "demand_sd": lambda: of_demand(jacobian.slope**2),
     }
     present, always = {*assumptions.learned, *assumptions.given}, of_flow
     if problem.sample is not None:

@@ -16,6 +16,7 @@ from jaxdta.inference.problem import Problem
 from jaxdta.inference.sources import Readings
 from jaxdta.inference.terms import Effects, Term, sum_terms
 from jaxdta.likelihood.linalg import cross_product
+from jaxdta.model.shares import PairShares
 from jaxdta.model.sparse import SparseRows, take
 
 
@@ -46,7 +47,7 @@ class Sensitivity(eqx.Module):
     to_cost: LinkRows
     to_scalar: dict[str, Float[Array, " row"]]
     pull: Pull
-    shares: SparseRows
+    shares: PairShares
     pooled_loading: SparseRows | None
     slope: Float[Array, " pair"]
     pairs: Pairs
@@ -191,7 +192,7 @@ def sensitivity(
             for kind, change in jax.jacfwd(disutility)(*here).items()
         },
         pull=pull,
-        shares=indices.pair_shares.rows(route_probability),
+        shares=indices.pair_shares(probability),
         pooled_loading=pooled_loading,
         slope=slope,
         pairs=pairs,

@@ -26,7 +26,8 @@ def pad_like(
         lengths = [_roomy(len(leaf), spare) for leaf in leaves]
         if kind is not None:
             lengths = agreed_lengths((kind, structure), list(map(len, leaves)), lengths)
-    return jax.device_put(jax.tree.unflatten(structure, map(_pad, leaves, lengths)))
+    # One at a time, so that the host never holds a padded copy of them all.
+    return jax.tree.unflatten(structure, map(jax.device_put, map(_pad, leaves, lengths)))
 
 
 def rounded_up(length: int, least: int = 16) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Num
 from scipy import sparse
 
-from jaxdta.model.grams import Products, block_gram, sum_gram
+from jaxdta.model.grams import Products, sum_gram
 from jaxdta.model.scatters import add_at as add_at
 from jaxdta.model.scatters import sum_by as sum_by
 from jaxdta.model.scatters import take as take
@@ -73,9 +73,6 @@ class SparseRows(eqx.Module):
     ) -> Float[Array, "n n"]:
         """Mᵀ diag(weight) M, or only `size` of its rows and columns, each at its `place`."""
         return sum_gram([self.products(weight)], self.n_columns, place, size)
-
-    def block_gram(self, weight: Float[Array, " row"], n_parts: int) -> Float[Array, "part n n"]:
-        return block_gram([self.products(weight)], self.n_columns, n_parts)
 
     def gram_diagonal(self, weight: Float[Array, " row"]) -> Float[Array, " column"]:
         """The diagonal of `gram`, if no row lists a column twice."""

@@ -131,7 +131,7 @@ def changed_scene(
         known = len(routes)
         for link_cost in costs if graph else ():
             link_cost = link_cost.clip(0)
-            to_beat = routes.least(routes.incidence @ link_cost) - slack
+            to_beat = routes.least(routes.along(link_cost)) - slack
             routes = routes.join(shortest_routes(graph, link_cost, to_beat))  # pyright: ignore[reportArgumentType]
         if rounds and len(routes) == known:
             return scene, bool(scene.state.converged)
@@ -200,8 +200,8 @@ def _slack(before: Scene) -> Float[np.ndarray, " pair"]:
     cost, routes = np.asarray(before.state.cost).clip(0), before.routes
     if (graph := _graph(before)) is None:
         return np.zeros(routes.n_pairs)
-    best, shortest = routes.least(routes.incidence @ cost), shortest_routes(graph, cost)
-    return np.maximum(best - shortest.least(shortest.incidence @ cost), 0) + 1e-6 * best
+    best, shortest = routes.least(routes.along(cost)), shortest_routes(graph, cost)
+    return np.maximum(best - shortest.least(shortest.along(cost)), 0) + 1e-6 * best
 
 
 def _require_routes(fit: StoredPeriod, routes: RouteSet) -> None:

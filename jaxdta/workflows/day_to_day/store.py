@@ -40,7 +40,8 @@ def stored_fit(fits: Sequence[Calibration], inputs: Inputs) -> StoredFit:
 
 
 def _period(fit: Calibration, inputs: Inputs) -> StoredPeriod:
-    study, solution, incidence = fit.period.study, fit.solution, fit.routes.incidence
+    study, solution = fit.period.study, fit.solution
+    starts, route_links = fit.routes.tree.listed()
     pairs = study.travelling
     zones, (origin, destination) = np.unique([pairs.origin, pairs.destination], return_inverse=True)
     scalars = {name: scalar_row(fit, name)["estimate"] for name in solution.unknowns.units}
@@ -57,8 +58,8 @@ def _period(fit: Calibration, inputs: Inputs) -> StoredPeriod:
         destination=destination,
         demand=fit.demand,
         route_pair=fit.routes.pair,
-        route_size=np.diff(incidence.indptr),
-        route_links=incidence.indices,
+        route_size=np.diff(starts).astype(np.int32),
+        route_links=route_links,
         flow=fit.flow,
         flow_sd=np.sqrt(fit.of_links(solution.estimate.variances.flow)),
         fixed_cost=np.asarray(study.cost.fixed) + added,

@@ -35,7 +35,7 @@ def diagnose(fit: Calibration, likelihood: str) -> Iterator[str]:
             "would take a route not yet in use. Raise --max-rounds, or hold a parameter with --fix."
         )
 
-    unused = np.isin(counts.links, fit.routes.incidence.indices, invert=True)
+    unused = ~fit.routes.used_links()[counts.links]
     yield from unrouted_counts(study.network, counts, fit.routes)
     trust = fit.on_counted(progress.spreads.trust)
     if (odd := (trust[counts.links] < SUSPECT) & ~unused).any():

@@ -30,7 +30,7 @@ def od_table(fit: Calibration) -> pd.DataFrame:
     daily_sd[study.pairs] = np.sqrt(fit.of_pairs(solution.estimate.mode.daily_variance))
     learned[study.pairs] = _learned_demand(fit) * (study.trips > 0)
     cost[study.pairs] = fit.routes.least(
-        fit.routes.incidence @ fit.of_links(solution.estimate.mode.cost)
+        fit.routes.along(fit.of_links(solution.estimate.mode.cost))
     )
     ids = {"origin": demand.origin, "destination": demand.destination, "prior": demand.trips}
     return pd.DataFrame(ids | columns | {"learned": learned, "cost": cost, "daily_sd": daily_sd})

@@ -36,7 +36,7 @@ def used_counts(
     """Without noise, a count that follows from others adds nothing, or contradicts them."""
     if specification.robust or specification.least_squares:
         return UsedCounts(counts.links, counts.values, np.full(len(counts.links), _ROUNDING))
-    seen = varying = routes.incidence[:, counts.links]
+    seen = varying = routes.crossings(counts.links)
     certain = np.zeros(len(counts.links))
     if specification.law == "fixed":
         first = np.unique(routes.pair, return_index=True)[1]

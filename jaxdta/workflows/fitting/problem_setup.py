@@ -19,6 +19,7 @@ from jaxdta.model.demand_laws import demand_law_named
 from jaxdta.model.moments import lay_out_links
 from jaxdta.model.padding import pad_like, rounded_up
 from jaxdta.model.route_index import lay_out_routes
+from jaxdta.model.shares import lay_out_set_detours
 from jaxdta.model.sparse import mixture
 from jaxdta.network.route_set import RouteSet, incidence_matrix
 from jaxdta.network.values import Counts
@@ -60,7 +61,8 @@ def build_problem(
     links = np.pad(links, spare, constant_values=NO_LINK)
     values = np.pad(values, ((0, 0), spare), constant_values=np.nan)
     least_variance = np.pad(np.concatenate([one.least_variance for one in used]), spare)
-    laid_out = _lay_out(stack, all_routes, links)
+    shares = specification.law != "poisson" or any(one.repeated for one in counts)
+    laid_out = _lay_out(stack, all_routes, links, shares)
     indices = pad_like(laid_out, like and like.indices, spare=0.15, kind=kind)
     sources, subjects = build_sources(stack, all_routes, len(indices.routes.pair))
     pooling = None
@@ -106,22 +108,22 @@ def _congestible(stack: Stack, n_blocks: int) -> Int[np.ndarray, " congestible"]
 
 def without_spare(problem: Problem, stack: Stack, routes: Sequence[RouteSet]) -> Problem:
     """The same problem with no room for more routes, which is up to three times as quick."""
-    all_routes = stack.routes(routes)
-    indices = pad_like(_lay_out(stack, all_routes, np.asarray(problem.counted)))
+    all_routes, shares = stack.routes(routes), problem.indices.counted.by_pair is not None
+    indices = pad_like(_lay_out(stack, all_routes, np.asarray(problem.counted), shares))
     sources, _ = build_sources(stack, all_routes, len(indices.routes.pair))
     return replace(problem, indices=indices, sources=sources)
 
 
-def _lay_out(stack: Stack, routes: RouteSet, counted: np.ndarray) -> Indices:
+def _lay_out(stack: Stack, routes: RouteSet, counted: np.ndarray, shares: bool) -> Indices:
     study = stack.periods[0].study
     length = None if study.path_length is None else stack.links(study.path_length)
     routes, n_pairs = _with_spare_pairs(routes), stack.pairs_a_period
     route_index, sets = lay_out_routes(routes, length)
+    with_spare_link = routes.moved(0, stack.n_links + 1)
     return Indices(
         route_index,
-        lay_out_links(routes.moved(0, stack.n_links + 1), np.minimum(counted, stack.n_links)),
-        mixture(sets.detours[sets.option_detour], sets.option_set, len(sets.option_set)),
-        mixture(routes.incidence, routes.pair, routes.n_pairs),
+        lay_out_links(with_spare_link, np.minimum(counted, stack.n_links), shares=shares),
+        lay_out_set_detours(sets),
         mixture(routes.incidence, routes.pair % n_pairs, n_pairs) if stack.pooled else None,
     )
 

@@ -17,6 +17,7 @@ from jaxdta.errors import InputError
 from jaxdta.lockstep import agreed_lengths
 from jaxdta.model.padding import rounded_up
 from jaxdta.network.route_set import RouteSet
+from jaxdta.network.route_tree import join_trees
 from jaxdta.network.tallies import Tally
 from jaxdta.workflows.given.periods import Period
 
@@ -111,15 +112,16 @@ class Stack:
 
     def routes(self, of_periods: Sequence[RouteSet]) -> RouteSet:
         parts = [
-            self._moved(routes.incidence, at * self.roads_a_period)
+            routes.moved(at * self.roads_a_period, self.n_links)
             for at, routes in enumerate(of_periods)
         ]
         for at, tally, links in self.tallies():
             crossings = tally.crossings(of_periods[at], self.periods[at].study.travelling)
-            parts[at] = parts[at] + self._moved(crossings, links[0])
+            incidence = parts[at].incidence + self._moved(crossings, links[0])
+            parts[at] = RouteSet(incidence, parts[at].pair, parts[at].n_pairs)
         n_pairs = self.pairs_a_period
         pair = np.concatenate([routes.pair + at * n_pairs for at, routes in enumerate(of_periods)])
-        return RouteSet(sparse.csr_array(sparse.vstack(parts)), pair, len(parts) * n_pairs)
+        return RouteSet(join_trees([part.tree for part in parts]), pair, len(parts) * n_pairs)
 
     def _moved(self, rows: sparse.csr_array, first: int) -> sparse.csr_array:
         entries = rows.data, rows.indices + int(first), rows.indptr

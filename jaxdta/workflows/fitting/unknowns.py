@@ -139,7 +139,7 @@ def _units(
         units["beta"] = Unit(float(np.median(network.beta[congestible])))
     # A weight of one unit makes an attribute count as much as a whole trip's time.
     for name, values in period.attributes.items():
-        if not (of_routes := start.routes.incidence @ abs(values)).any():
+        if not (of_routes := start.routes.along(abs(values))).any():
             raise InputError(
                 f"--weight {name}: it is 0 on every route, so it has no weight to find."
             )

@@ -20,7 +20,7 @@ _IMBALANCE = 0.2
 
 
 def unrouted_counts(network: Network, counts: Counts, routes: RouteSet) -> Iterator[str]:
-    unused = np.isin(counts.links, routes.incidence.indices, invert=True)
+    unused = ~routes.used_links()[counts.links]
     if (stray := unused & (np.nanmax(counts.values, axis=0) > 0)).any():
         yield (
             "No route uses these counted links, so the fit cannot reproduce their counts: "
@@ -39,11 +39,9 @@ def imbalance(
     count = np.full(len(tail), np.nan)
     count[counts.links] = means
     into, out_of = (np.bincount(end, count, len(nodes)) for end in (head, tail))
-    incidence = routes.incidence
-    driven = np.diff(incidence.indptr) > 0
-    first, last = incidence.indptr[:-1][driven], incidence.indptr[1:][driven] - 1
+    first, last = routes.tree.outer_links()
     lost = abs(into - out_of)
-    lost[tail[incidence.indices[first]]] = lost[head[incidence.indices[last]]] = 0
+    lost[tail[first]] = lost[head[last]] = 0
     allowed = _IMBALANCE * np.maximum(into, out_of) + 4 * np.sqrt(into + out_of)
     if len(odd := np.flatnonzero(lost > allowed)):
         places = (f"{nodes[n]} ({into[n]:,.0f} in, {out_of[n]:,.0f} out)" for n in odd)

@@ -45,7 +45,7 @@ def with_gravity(study: Study, periods: Sequence[Counts]) -> tuple[list[Study], 
     routes = (
         routing.usable if isinstance(routing, GivenRoutes) else shortest_routes(routing, link_cost)
     )
-    cost = routes.least(routes.incidence @ link_cost)
+    cost = routes.least(routes.along(link_cost))
     decay = _DECAY / (float(cost.mean()) or 1.0)
     shaped = _with_trips(study, np.exp(-decay * cost))
     scales = (first_routes(shaped, partial(counted_scale, counts=one)).scale for one in periods)

@@ -108,7 +108,7 @@ def _probit_errors(study: Study, routes: RouteSet) -> jax.Array:
         )
 
     def of_trip(length: np.ndarray) -> float:
-        return np.average(routes.least(routes.incidence @ length), weights=study.trips)
+        return np.average(routes.least(routes.along(length)), weights=study.trips)
 
     length = cost_on_host(study.cost, np.zeros(n_links))
     length = length if of_trip(length) > 0 else np.ones(n_links)
