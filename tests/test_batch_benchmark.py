@@ -1,0 +1,46 @@
+"""Small seeded versions of `scripts/benchmark_batch.py`, and the example of `fit_many`."""
+
+import re
+import runpy
+
+import pandas as pd
+import pytest
+
+import jaxdta
+from jaxdta.workflows.batching.cases import read_cases
+from scripts import benchmark_batch as benchmark
+
+
+def test_the_small_networks_differ_and_are_ready_to_fit(tmp_path):
+    cases = benchmark.small_networks(tmp_path, 4)
+    checks = [jaxdta.check(**case) for case in cases]
+    assert not any(check.errors for check in checks)
+    assert len({check.summary["links"] for check in checks}) > 2
+    assert ["routes" in case for case in cases] == [True, False, False, True]
+    read = read_cases(benchmark.write_study(tmp_path / "study.toml", cases), tmp_path)
+    for case, back in zip(cases, read, strict=True):
+        assert case.items() <= back.keywords.items()
+
+
+def test_each_ktm_case_has_its_own_prior(data, tmp_path):
+    cases = benchmark.ktm_cases(tmp_path, data / "ktm", 2)
+    assert not pd.read_csv(cases[0]["demand"]).equals(pd.read_csv(cases[1]["demand"]))
+    assert not jaxdta.check(**cases[0]).errors
+
+
+def test_fits_at_once_equal_fits_one_by_one(town):
+    case = {name: town / f"{name}.csv" for name in ("demand", "counts")}
+    case["network"] = town / "links.csv"
+    single = benchmark.timed(benchmark.one_by_one, [case])
+    batched = benchmark.timed(benchmark.all_at_once, [case, case])
+    assert (single.converged, batched.converged) == (1, 2)
+    assert benchmark.differences(single, batched).max() < 0.01
+    moved = single._replace(matrices=[single.matrices[0].eval("estimate = estimate + 2 * sd")])
+    assert benchmark.differences(single, moved) == pytest.approx([2])
+
+
+def test_the_example_of_many_networks_prefers_the_true_one(town, capsys):
+    runpy.run_path(str(town.parent / "many_networks.py"))
+    errors = re.findall(r"(.*): converged, .* ([\d.]+)%", capsys.readouterr().out)
+    assert len(errors) == 3
+    assert min(errors, key=lambda found: float(found[1]))[0] == "as mapped"
