@@ -11,13 +11,13 @@ from typing import Any
 
 import equinox as eqx
 import numpy as np
-import optax
 
 # Stands in a tree where an array was.
 ARRAY = ...
 
 _PLAIN = (type(None), bool, int, float, str)
-_OPTIMISERS = (optax.GradientTransformation, optax.GradientTransformationExtraArgs)
+# By name, so that a command without an optimiser need not import optax.
+_OPTIMISERS = ("GradientTransformation", "GradientTransformationExtraArgs")
 
 
 class ForeignError(TypeError):
@@ -38,7 +38,7 @@ def outline(value: Any) -> Any:
         return ["numpy", value.dtype.str, value.item()]
     if kind is FunctionType:
         return _function(value)
-    if kind in _OPTIMISERS:
+    if kind.__module__.startswith("optax.") and kind.__name__ in _OPTIMISERS:
         return ["optimiser", kind.__name__, *map(outline, value)]
     if isinstance(value, tuple | eqx.Module):
         if _own_class(kind.__module__, kind.__qualname__) is not kind:
