@@ -3,9 +3,11 @@
 Each job is run `cold`, with no compiled code on disk; `warm`, in a new process; and `again`, as
 the second call of its Python function in one process. The shares are per cent of the time.
 Compiling includes tracing and loading, and `compilations` counts the programs that XLA built.
+The `status` is the command's, or 124 for a run that was stopped. The rows are printed as CSV.
 """
 
 import argparse
+import csv
 import json
 import os
 import sys
@@ -29,9 +31,15 @@ SIZES = {
 RUNS = ("cold", "warm", "again")
 SHARES = ("importing", "compiling", "reading", "reporting")
 LAYERS = ("read_counts", "shortest_routes", "equilibrium", "likelihood_gradient")
-# These take hours on a larger city, and run there only if they are named.
+# On the larger cities, these run only if they are named.
 SLOW = ("fit-learning", "fit-nuts", "sample-flows", "batch")
+TALLIES = ("peak_mib", "compilations", "status")
+FINISHED = (0, 3)
 THETA, CASES, HOURS = 0.5, 8, 24
+# The sampler needs counts that whole flows can match exactly, as a few scattered ones are.
+WHOLE_COUNTS = 10
+
+Figures = dict[str, float]
 
 
 class Job(NamedTuple):
@@ -60,10 +68,9 @@ def jobs(city: City, folder: Path) -> dict[str, tuple[Job, ...]]:
         return Job(function, keywords | {"out": folder / name}, positional)
 
     fit, assign = job("fit", "fit", **city.inputs), job("assign", "assign", **roads, theta=THETA)
-    whole = job("whole", "simulate", **routed, days=1, model="plain", fix={"theta": THETA})
     recounted = city.inputs | {"counts": folder / "recounted-0.csv"}
     readings = {"exports": folder / "readings.csv"}
-    counts = folder / "whole" / "counts.csv"
+    flows = job("flows", "sample_flows", **routed, counts=folder / "first-day.csv")
     return {
         "check": (job("check", "check", **city.inputs),),
         "prepare-counts": (job("prepared", "prepare_counts", "exports", **readings),),
@@ -76,7 +83,7 @@ def jobs(city: City, folder: Path) -> dict[str, tuple[Job, ...]]:
         "batch": (job("batch", "batch", "study", study=folder / "study.toml"),),
         "fit-learning": (job("learning", "fit", **city.inputs, dynamics="learning"),),
         "fit-nuts": (job("nuts", "fit", **city.inputs, method="nuts"),),
-        "sample-flows": (assign, whole, job("flows", "sample_flows", **routed, counts=counts)),
+        "sample-flows": (assign, flows),
     }
 
 
@@ -91,6 +98,9 @@ def make_inputs(folder: Path, size: str, seed: int) -> City:
         kept.assign(count=random.poisson(kept["count"])).to_csv(path, index=False)
         keys = {"name": f"case-{case}", **city.inputs, "counts": path}
         cases += ["[[case]]", *(f"{key} = {json.dumps(str(value))}" for key, value in keys.items())]
+    counts[counts["day"] == 1].sample(WHOLE_COUNTS, random_state=random).to_csv(
+        folder / "first-day.csv", index=False
+    )
     (folder / "study.toml").write_text("\n".join(cases))
 
     readings = counts.loc[counts.index.repeat(HOURS)]
@@ -103,73 +113,83 @@ def make_inputs(folder: Path, size: str, seed: int) -> City:
     return city
 
 
-def probe(job: dict[str, Any], folder: Path, cache: Path) -> list[dict[str, float]]:
-    """The figures of a command, or of a function's two calls, in a process of their own."""
-    asked, answered = folder / "job.json", folder / "figures.json"
-    asked.write_text(json.dumps(job, default=str))
-    env = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-    env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    usage = measure([sys.executable, Path(__file__).with_name("probe.py"), asked, answered], env)
-    whole = usage._asdict() if "words" in job else {"peak_mib": usage.peak_mib}
-    return [figures | whole for figures in json.loads(answered.read_text())]
+class Bench(NamedTuple):
+    """A city, a folder to work in, and the seconds after which a run is stopped."""
 
+    city: City
+    folder: Path
+    limit: float
 
-def time_job(
-    name: str, runs: list[str], city: City, folder: Path
-) -> Iterator[tuple[str, dict[str, float]]]:
-    cache = folder / "caches" / name
-    if name == "help":
-        yield "cold", *probe({"words": ["--help"]}, folder, cache)
-        return
-    if name in LAYERS:
-        call = {"function": name, "keywords": city.inputs, "layer": True}
-        yield from zip(("cold", "again"), probe(call, folder, cache), strict=True)
-        return
-    *earlier, job = jobs(city, folder)[name]
-    for other in earlier:
-        if not other.keywords["out"].exists():
-            probe({"words": other.words()}, folder, folder / "caches" / other.function)
-    if name == "fit-new-counts":
-        yield "warm", *probe({"words": job.words()}, folder, folder / "caches" / "fit")
-        return
-    for run in RUNS[: 2 if "warm" in runs else 1]:
-        (figures,) = probe({"words": job.words()}, folder, cache)
-        yield run, figures
-    if "again" in runs and figures["status"] != 2:
-        call = {"function": job.function, "keywords": job.keywords, "layer": False}
-        yield "again", probe(call, folder, cache)[1]
+    def probe(self, cache: str, **job: Any) -> list[Figures]:
+        """The figures of a command, or of a function's two calls, in a process of their own."""
+        asked, answered = self.folder / "job.json", self.folder / "figures.json"
+        asked.write_text(json.dumps(job | {"limit": self.limit}, default=str))
+        answered.write_text("")
+        env = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(self.folder / "caches" / cache)}
+        env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+        script = Path(__file__).with_name("probe.py")
+        usage = measure([sys.executable, script, asked, answered], env)
+        whole = usage._asdict() if "words" in job else {"peak_mib": usage.peak_mib}
+        return [json.loads(line) | whole for line in answered.read_text().splitlines()]
+
+    def time(self, name: str, runs: list[str]) -> Iterator[tuple[str, Figures]]:
+        if name == "help":
+            yield "cold", self.probe(name, words=["--help"])[0]
+        elif name in LAYERS:
+            calls = self.probe(name, function=name, keywords=self.city.inputs, layer=True)
+            yield from zip(("cold", "again"), calls, strict=False)
+        else:
+            *earlier, job = jobs(self.city, self.folder)[name]
+            for other in earlier:
+                if not other.keywords["out"].exists():
+                    self.probe(other.function, words=other.words())
+            if name == "fit-new-counts":
+                yield "warm", self.probe("fit", words=job.words())[0]
+            else:
+                yield from self.repeat(name, job, runs)
+
+    def repeat(self, name: str, job: Job, runs: list[str]) -> Iterator[tuple[str, Figures]]:
+        (cold,) = self.probe(name, words=job.words())
+        yield "cold", cold
+        if cold["status"] in FINISHED and "warm" in runs:
+            yield "warm", self.probe(name, words=job.words())[0]
+        if cold["status"] in FINISHED and "again" in runs:
+            call = {"function": job.function, "keywords": job.keywords, "layer": False}
+            yield "again", self.probe(name, **call)[-1]
 
 
 def benchmark(
-    sizes: list[str], names: list[str] | None, runs: list[str], seed: int
-) -> pd.DataFrame:
-    rows = []
-    for size in sizes:
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            city = make_inputs(folder, size, seed)
-            usual = [name for name in NAMES if size in ("tiny", "small") or name not in SLOW]
-            for name in filter((names or usual).__contains__, NAMES):
-                for run, figures in time_job(name, runs, city, folder):
-                    shares = {part: 100 * figures[part] / figures["seconds"] for part in SHARES}
-                    rows.append({"size": size, "job": name, "run": run} | figures | shares)
-                    print(size, name, run, f"{figures['seconds']:.2f} s", file=sys.stderr)
-    columns = ["size", "job", "run", "seconds", "cpu_seconds", "peak_mib", *SHARES]
-    table = pd.DataFrame(rows)[[*columns, "compilations", "status"]]
-    return table.round(3).round(dict.fromkeys(["peak_mib", *SHARES], 0))
+    size: str, names: list[str] | None, runs: list[str], seed: int, limit: float
+) -> Iterator[dict[str, Any]]:
+    usual = [name for name in NAMES if size in ("tiny", "small") or name not in SLOW]
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(make_inputs(Path(folder), size, seed), Path(folder), limit)
+        for name in filter((names or usual).__contains__, NAMES):
+            for run, figures in bench.time(name, runs):
+                row: dict[str, Any] = {"size": size, "job": name, "run": run}
+                row |= {time: round(figures[time], 3) for time in ("seconds", "cpu_seconds")}
+                row |= {part: round(100 * figures[part] / figures["seconds"]) for part in SHARES}
+                yield row | {key: round(figures[key]) for key in TALLIES}
 
 
-NAMES = ["help", *jobs(City(*[Path()] * len(City._fields)), Path()), *LAYERS]
-
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES)[1:])
     parser.add_argument("--jobs", nargs="+", choices=NAMES)
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=RUNS, help="Cold always runs.")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--csv", type=Path, help="Also write the table here.")
-    options = parser.parse_args()
-    table = benchmark(options.sizes, options.jobs, options.runs, options.seed)
-    print(table.to_string(index=False))
-    if options.csv:
-        table.to_csv(options.csv, index=False)
+    parser.add_argument("--limit", type=float, default=1800, help="Seconds that a run may take.")
+    options, writer = parser.parse_args(), None
+    for size in options.sizes:
+        for row in benchmark(size, options.jobs, options.runs, options.seed, options.limit):
+            if writer is None:
+                writer = csv.DictWriter(sys.stdout, list(row), lineterminator="\n")
+                writer.writeheader()
+            writer.writerow(row)
+            sys.stdout.flush()
+
+
+NAMES = ["help", *jobs(City(*[Path()] * len(City._fields)), Path()), *LAYERS]
+
+if __name__ == "__main__":
+    main()

@@ -4,6 +4,7 @@ Run as `python scripts/probe.py JOB.json FIGURES.json`. Only the job imports jax
 """
 
 import json
+import os
 import sys
 import threading
 import time
@@ -13,7 +14,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-INTERVAL = 0.005
+INTERVAL, TOO_SLOW = 0.005, 124
 # A moment belongs to the first of these parts that has a file on the main thread's stack.
 PARTS = {
     "importing": ("<frozen importlib._bootstrap",),
@@ -23,10 +24,14 @@ PARTS = {
 
 
 class Watch(threading.Thread):
-    """Samples the main thread's stack, and listens to JAX once that is imported."""
+    """Samples the main thread's stack, and listens to JAX once that is imported.
 
-    def __init__(self) -> None:
+    It writes each measurement to `file`, and ends the process if one lasts over `limit` seconds.
+    """
+
+    def __init__(self, file: Path, limit: float) -> None:
         super().__init__()
+        self.file, self.limit, self.began = file, limit, (time.perf_counter(), time.process_time())
         self.seconds: Counter[str] = Counter()
         self.spans: list[tuple[float, float]] = []
         self.events: Counter[str] = Counter()
@@ -40,6 +45,9 @@ class Watch(threading.Thread):
             now = time.perf_counter()
             self.seconds[part_of(sys._current_frames().get(main.ident or 0))] += now - last
             last = now
+            if now - self.began[0] > self.limit:
+                self.write(TOO_SLOW)
+                os._exit(0)
             if not listening and (
                 monitoring := vars(sys.modules.get("jax", sys)).get("monitoring")
             ):
@@ -51,18 +59,23 @@ class Watch(threading.Thread):
         if "/compile/" in name:
             self.spans.append((start, end))
 
-    def measure(self, work: Callable[[], Any]) -> dict[str, float]:
+    def measure(self, work: Callable[[], Any]) -> None:
         for record in (self.seconds, self.spans, self.events):
             record.clear()
-        began, cpu = time.perf_counter(), time.process_time()
+        self.began = time.perf_counter(), time.process_time()
         result = work()
-        return {part: self.seconds[part] for part in PARTS} | {
+        self.write(result if isinstance(result, int) else 0)
+
+    def write(self, status: int) -> None:
+        figures = {part: self.seconds[part] for part in PARTS} | {
             "compiling": covered(self.spans),
             "compilations": self.events["/jax/compilation_cache/cache_misses"],
-            "seconds": time.perf_counter() - began,
-            "cpu_seconds": time.process_time() - cpu,
-            "status": result if isinstance(result, int) else 0,
+            "seconds": time.perf_counter() - self.began[0],
+            "cpu_seconds": time.process_time() - self.began[1],
+            "status": status,
         }
+        with self.file.open("a") as stream:
+            print(json.dumps(figures), file=stream)
 
 
 def part_of(frame: FrameType | None) -> str:
@@ -138,14 +151,15 @@ def layer(name: str, files: dict[str, str]) -> Callable[[], Any]:
 
 def main(job_file: Path, figures_file: Path) -> None:
     """A command runs once. A function is called twice, and both calls are written down."""
-    job, watch = json.loads(job_file.read_text()), Watch()
+    job = json.loads(job_file.read_text())
+    watch = Watch(figures_file, job["limit"])
     watch.start()
     if "words" in job:
-        figures = [watch.measure(lambda: command(job["words"]))]
+        watch.measure(lambda: command(job["words"]))
     else:
         call = (layer if job["layer"] else workflow)(job["function"], job["keywords"])
-        figures = [watch.measure(call) for _ in range(2)]
-    figures_file.write_text(json.dumps(figures))
+        watch.measure(call)
+        watch.measure(call)
 
 
 if __name__ == "__main__":

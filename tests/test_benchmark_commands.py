@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -10,11 +11,11 @@ def test_spans_that_nest_or_overlap_count_once():
     assert covered([(1, 5), (2, 3), (4, 6), (8, 9)]) == 6
 
 
-def test_only_a_cold_run_compiles_and_only_a_new_process_imports(pytestconfig, tmp_path):
+def test_only_a_cold_run_compiles_and_only_a_new_process_imports(pytestconfig):
     script = pytestconfig.rootpath / "scripts" / "benchmark_commands.py"
-    options = ["--sizes", "tiny", "--jobs", "help", "assign", "--csv", tmp_path / "table.csv"]
-    subprocess.run([sys.executable, script, *options], check=True, capture_output=True)
-    table = pd.read_csv(tmp_path / "table.csv", index_col=["job", "run"])
+    options = ["--sizes", "tiny", "--jobs", "help", "assign"]
+    printed = subprocess.check_output([sys.executable, script, *options], text=True)
+    table = pd.read_csv(io.StringIO(printed), index_col=["job", "run"])
     assert (table["status"] == 0).all() and (table["peak_mib"] > 0).all()
     assert (table.loc["assign", "compilations"] > 0).to_dict() == {
         "cold": True,
