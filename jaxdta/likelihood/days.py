@@ -130,7 +130,7 @@ def _with_room(
     needed, wanted = [rank], [min(most, n_links) * (n_days > 1)]
     for days, width in (group.real.shape for group in patchy):
         needed += [days, width]
-        wanted += [rounded_up(days, _SPARE_DAYS if cheap else 8), rounded_up(width)]
+        wanted += [rounded_up(days or 1, _SPARE_DAYS if cheap else 8), rounded_up(width)]
     kind = "days", n_links, n_days > 1, most.bit_length(), *(one.lists_missing for one in patchy)
     room, *shapes = agreed_lengths(kind, needed, wanted)
     if complete is not None:

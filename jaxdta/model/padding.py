@@ -49,6 +49,6 @@ def _roomy(length: int, spare: float) -> int:
     if not spare:
         return max(length, 1)
     # Small arrays get far more room, which costs them little.
-    wanted = int(length * (1 + spare)) + min(length, 2000) + 64
+    wanted = int(length * (1 + spare)) + min(int(6 * spare * length), 2000) + 64
     step = max(1 << (wanted.bit_length() - 3), min(1 << (wanted.bit_length() - 1), 4096))
     return -(-wanted // step) * step

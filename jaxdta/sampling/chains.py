@@ -31,7 +31,7 @@ class FlowDraws(NamedTuple):
 
 
 @compiled
-def _block(
+def draw_block(
     sampler: FlowSampler, key: PRNGKeyArray, state: State, number: Array, sweeps: Array
 ) -> tuple[State, Array, Array]:
     def draw(state: State, key: PRNGKeyArray) -> tuple[State, tuple[Array, Array]]:
@@ -59,7 +59,7 @@ def draw_flows(
     def advance(sweeps: int) -> tuple[np.ndarray, float]:
         nonlocal state, blocks
         blocks += 1
-        state, flows, accepted = _block(sampler, key, state, *jax.device_put((blocks, sweeps)))
+        state, flows, accepted = draw_block(sampler, key, state, *jax.device_put((blocks, sweeps)))
         return np.swapaxes(flows, 0, 1), float(accepted)
 
     work = sampler.bases.change[0].size * chains * (draws + _BLOCK)

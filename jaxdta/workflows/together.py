@@ -6,8 +6,9 @@ in waves that fit in memory. Only one runs at a time, and always in the same ord
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from contextvars import copy_context
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -36,7 +37,7 @@ _MOST_THREADS = 8
 
 def run_together(
     jobs: Iterable[Callable[[], Result]], *, lanes: int | None = None
-) -> Iterator[tuple[int, Result | Exception]]:
+) -> Generator[tuple[int, Result | Exception]]:
     """Give each job's position and its result, or the exception that it raised, as it ends.
 
     At most `lanes` fits are stacked in one call, rounded up to a multiple of the devices in use.
@@ -51,6 +52,17 @@ def run_together(
             yield from conductor.wave(first, waiting)
     finally:
         threads.shutdown(cancel_futures=True)
+
+
+def all_together(jobs: Iterable[Callable[[], Result]]) -> list[Result]:
+    """The jobs' results in order. The first to fail stops the others, and its error is raised."""
+    results = {}
+    with closing(run_together(jobs)) as outcomes:
+        for position, outcome in outcomes:
+            if isinstance(outcome, Exception):
+                raise outcome
+            results[position] = outcome
+    return [results[position] for position in range(len(results))]
 
 
 class _Job(Generic[Result]):
@@ -138,9 +150,9 @@ class _Conductor:
     def _sized(self, asking: list[tuple[_Job, Sizing]]) -> list[tuple[_Job, Callable[[], Any]]]:
         before = dict(self.lengths)
         for _, (kind, needed, wanted) in asking:
-            outgrown = np.greater(needed, before.get(kind, -1))
-            longest = np.maximum(np.where(outgrown, wanted, 0), self.lengths.get(kind, 0))
-            self.lengths[kind] = longest.tolist()
+            if kind in before:
+                wanted = np.where(np.greater(needed, before[kind]), wanted, before[kind])
+            self.lengths[kind] = np.maximum(wanted, self.lengths.get(kind, wanted)).tolist()
         return [(job, self.lengths[sizing.kind].copy) for job, sizing in asking]
 
     def _stepped(self, asking: list[tuple[_Job, Step]]) -> list[tuple[_Job, Callable[[], Any]]]:

@@ -5,6 +5,8 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,7 @@ from jaxdta.workflows.assign import load_network
 from jaxdta.workflows.fitting.calibrate import Search, calibrate, calibrate_periods
 from jaxdta.workflows.fitting.calibration import Calibration
 from jaxdta.workflows.fitting.specification import specify
-from jaxdta.workflows.folds import day_folds, link_folds
+from jaxdta.workflows.folds import Split, day_folds, link_folds
 from jaxdta.workflows.given.inputs import Inputs, load_periods
 from jaxdta.workflows.given.periods import Period
 from jaxdta.workflows.given.routing import Start, first_routes
@@ -44,6 +46,7 @@ from jaxdta.workflows.options import (
     check_seed,
 )
 from jaxdta.workflows.summary import summarise
+from jaxdta.workflows.together import all_together
 
 _FILES = ["validation.csv", "held_out.csv", "summary.json"]
 
@@ -111,21 +114,23 @@ def validate(
         if isinstance(groups, str | os.PathLike | pd.DataFrame):
             groups = read_groups(groups, roads)
         by_link = link_folds(given, roads, groups or (), folds, seed)
-        starts, tables = [first_routes(period.study) for period in periods], []
-        for fold, splits in enumerate(
-            by_link if hold_out == "links" else day_folds(given, folds), 1
-        ):
-            progress(f"fold {fold} of {folds}")
+        starts = [first_routes(period.study) for period in periods]
+
+        def predict(fold: int, splits: Sequence[Split]) -> list[pd.DataFrame]:
             seen = [
                 _seen(one, split.seen, hold_out) for one, split in zip(periods, splits, strict=True)
             ]
             fits = calibrate_periods(seen, specification, search)
-            tables += [
+            progress(f"fitted fold {fold} of {folds}")
+            return [
                 _predict_all(one, start, split.unseen, search).assign(fold=fold, **_label(one))
                 for one, start, split in zip(fits, starts, splits, strict=True)
                 if split.unseen is not None
             ]
-        held_out = pd.concat(tables, ignore_index=True)
+
+        all_splits = enumerate(by_link if hold_out == "links" else day_folds(given, folds), 1)
+        tables = all_together(partial(predict, *numbered) for numbered in all_splits)
+        held_out = pd.concat(chain.from_iterable(tables), ignore_index=True)
         for name in held_out["method"][~held_out["converged"]].unique():
             warn(f"The method '{name}' did not converge in every fold; see held_out.csv.")
 

@@ -14,6 +14,7 @@ from jaxdta.errors import InputError
 from jaxdta.model.count_error import CountError
 from jaxdta.model.demand_laws import Fixed, NegativeBinomial, Poisson
 from jaxdta.network.feasibility import Infeasible, enumerate_flows
+from jaxdta.sampling.chains import draw_block
 from jaxdta.sampling.diagnostics import summarise_draws
 from jaxdta.sampling.flows import flow_sampler
 from jaxdta.sampling.kernel import FlowKernel
@@ -138,3 +139,15 @@ def test_the_kernel_in_numpyros_gibbs_finds_a_conjugate_posterior():
     for name, mean in expected.items():
         found = summarise_draws(np.asarray(draws[name]))
         np.testing.assert_array_less(abs(found.mean - mean), 4 * found.sd / np.sqrt(found.ess))
+
+
+def test_a_block_of_draws_makes_no_trip_to_the_host():
+    flows = np.array([1, 0, 2, 1, 3, 1])[: TRIANGLE.shape[1]]
+    pair = np.arange(len(flows))
+    sampler = flow_sampler(*routes_of(TRIANGLE, pair), TRIANGLE @ flows, flows + 0.5, Poisson())
+    key = jax.random.key(0)
+    arguments = jax.device_put((sampler, key, sampler.init(key, 2), np.int64(1), np.int64(2)))
+    with jax.transfer_guard("disallow"):
+        _, draws, _ = draw_block(*arguments)
+    assert (np.asarray(draws) @ TRIANGLE.T == TRIANGLE @ flows).all()
+    assert "callback" not in str(jax.make_jaxpr(draw_block)(*arguments))

@@ -29,6 +29,10 @@ from jaxdta.workflows.fitting.source_setup import build_sources
 from jaxdta.workflows.fitting.specification import Specification
 from jaxdta.workflows.fitting.stack import Stack
 from jaxdta.workflows.fitting.unknowns import Unknowns
+from jaxdta.workflows.given.study import GivenRoutes
+
+# The share by which the indices may grow before they need new compiled code.
+_GIVEN_SPARE, _GENERATED_SPARE = 0.01, 0.16
 
 
 def build_problem(
@@ -63,7 +67,9 @@ def build_problem(
     least_variance = np.pad(np.concatenate([one.least_variance for one in used]), spare)
     shares = specification.law != "poisson" or any(one.repeated for one in counts)
     laid_out = _lay_out(stack, all_routes, links, shares)
-    indices = pad_like(laid_out, like and like.indices, spare=0.15, kind=kind)
+    given = isinstance(stack.periods[0].study.routing, GivenRoutes)
+    growth = _GIVEN_SPARE if given else _GENERATED_SPARE
+    indices = pad_like(laid_out, like and like.indices, spare=growth, kind=kind)
     sources, subjects = build_sources(stack, all_routes, len(indices.routes.pair))
     pooling = None
     if stack.pooled:

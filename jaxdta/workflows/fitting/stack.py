@@ -49,9 +49,12 @@ class Stack:
         return Room(len(study.network.link_ids), len(study.pairs), zones)
 
     def padded(self) -> "Stack":
-        """With the room of the batch's other networks of about this size."""
+        """With the room of the batch's networks of about this size, if any differ from it."""
         sizes = self.sizes()
         size_class = max(sizes.roads // _SMALL_ROADS, sizes.pairs // _SMALL_PAIRS).bit_length()
+        extremes = [*sizes, *(-size for size in sizes)]
+        if agreed_lengths(("extremes", size_class), extremes, extremes) == extremes:
+            return self
         room = agreed_lengths(("room", size_class), sizes, list(map(rounded_up, sizes)))
         return Stack(self.periods, Room(*room))
 
