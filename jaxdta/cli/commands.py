@@ -115,7 +115,7 @@ def batch(
     ] = None,
     workers: Annotated[int, typer.Option(help="How many processes to run on this machine.")] = 1,
     lanes: Annotated[
-        int | None, typer.Option(help="Cases that a process fits at once; chosen if left out.")
+        int | None, typer.Option(help="Cases to stack in one call; by device if left out.")
     ] = None,
     device: DeviceOption = None,
 ) -> None:

@@ -48,7 +48,7 @@ def batch(
     """Fit each [[case]] of the TOML file `study` into a folder of its name within `out`.
 
     Cases run here, in so many local `workers`, or on the Dask cluster at `scheduler`, whose workers
-    must see the same files. Each process fits up to `lanes` cases at once. A fault in a case raises
+    must see the same files. Up to `lanes` cases are stacked in one call. A fault in a case raises
     nothing: check `errors` and `summary["converged"]` on the result.
     """
     began, study, out = time.perf_counter(), Path(study), Path(out)
