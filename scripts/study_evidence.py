@@ -5,6 +5,7 @@ Every case fits one count on a third of the example town's links, with and witho
 
 import argparse
 import dataclasses
+from collections import ChainMap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 import jaxdta
+from jaxdta.experiments.shared.fits import fit_all
 from scripts.study_simulated import TOWN, World, covers, make_world, true_demand
 
 THETA, ALPHA, BETA, TIME_SCALE = 0.8, 0.3, 3.0, 1.1
@@ -159,14 +161,25 @@ def truth_for(names: list[str], world: World, seed: int) -> Truth:
     return make_truth(world, seed, demand, **changes)
 
 
-def score(truth: Truth, cases: list[Case]) -> dict[str, float]:
-    """Coverage and relative interval widths of one fit to the counts and all these cases."""
-    world = truth.world
-    arguments = {"network": world.network, "routes": world.routes, "demand": world.prior}
-    arguments["counts"], true = truth.counts, {"theta": world.theta}
+def scores(trials: list[tuple[Truth, list[Case]]]) -> pd.DataFrame:
+    """A row for each trial: one fit to its truth's counts and all its cases."""
+    keywords = [
+        ChainMap(
+            *(case.arguments for case in reversed(cases)),
+            {"counts": truth.counts},
+            truth.world.model(),
+        )
+        for truth, cases in trials
+    ]
+    fits = fit_all(keywords)
+    return pd.DataFrame(score(*trial, fit) for trial, fit in zip(trials, fits, strict=True))
+
+
+def score(truth: Truth, cases: list[Case], fit: jaxdta.Fit) -> dict[str, float]:
+    """Coverage and interval widths."""
+    true = {"theta": truth.world.theta}
     for case in cases:
-        arguments, true = arguments | case.arguments, true | case.parameters
-    fit = jaxdta.fit(**arguments)
+        true |= case.parameters
     od, links, parameters = (
         table.query("period == 'a'") if "period" in table else table
         for table in (fit.od, fit.links, fit.parameters.set_index("name"))
@@ -195,17 +208,16 @@ def town() -> World:
 
 
 def study(name: str, world: World, seeds: range) -> pd.Series:
-    rows = []
-    for seed in seeds:
-        truth = truth_for([name], world, seed)
-        case = CASES[name](truth)
-        # The counts alone, in the same model.
-        model = {key: case.arguments[key] for key in case.arguments.keys() & {"weights", "demand"}}
-        alone, both = score(truth, [Case(model, {}, "")]), score(truth, [case])
-        width = f"width of {case.informs}"
-        covered = {key: value for key, value in both.items() if not key.startswith("width")}
-        rows.append(covered | {f"{width}, to counts alone": both[width] / alone[width]})
-    return pd.DataFrame(rows).mean()
+    truths = [truth_for([name], world, seed) for seed in seeds]
+    cases = [CASES[name](truth) for truth in truths]
+    given = cases[0].arguments
+    # The counts alone, in the same model.
+    model = Case({key: given[key] for key in given.keys() & {"weights", "demand"}}, {}, "")
+    alone = scores([(truth, [model]) for truth in truths])
+    both = scores([(truth, [case]) for truth, case in zip(truths, cases, strict=True)])
+    width = f"width of {cases[0].informs}"
+    narrowed = {f"{width}, to counts alone": both[width] / alone[width]}
+    return both.filter(regex="^(?!width)").assign(**narrowed).mean()
 
 
 def main() -> None:

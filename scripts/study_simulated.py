@@ -4,12 +4,14 @@ import argparse
 import dataclasses
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import jaxdta
+from jaxdta.experiments.second_order import every_day, matrix_errors
+from jaxdta.experiments.shared.fits import fit_all
 from jaxdta.report.scores import percent_error
 
 TOWN = Path(__file__).parent.parent / "examples" / "town"
@@ -24,6 +26,10 @@ class World(NamedTuple):
     routes: jaxdta.Routes
     prior: jaxdta.Demand
     theta: float
+
+    def model(self) -> dict[str, Any]:
+        """`fit`'s keywords, but for the counts."""
+        return {"network": self.network, "routes": self.routes, "demand": self.prior}
 
 
 def make_world(network: Path, demand: Path, theta: float) -> World:
@@ -60,7 +66,7 @@ def covers(table: pd.DataFrame, truth: np.ndarray | float) -> float:
 
 def coverage(world: World, seeds: range, *, dirty: bool, days: int = 20) -> pd.DataFrame:
     """Half the links are counted. If `dirty`, 5% of counts are wild and 20% are missing."""
-    rows = []
+    cases, truths = [], []
     for seed in seeds:
         trips, flow, values = draw(world, seed, days, DAILY_NOISE)
         random = np.random.default_rng([seed, 1])
@@ -70,45 +76,31 @@ def coverage(world: World, seeds: range, *, dirty: bool, days: int = 20) -> pd.D
             wild = random.random(values.shape) < 0.05
             values = np.where(wild, np.round(values * random.uniform(0, 3, values.shape)), values)
             values[random.random(values.shape) < 0.2] = np.nan
-        counts = jaxdta.Counts(counted, values, np.arange(days))
-        fit = jaxdta.fit(
-            network=world.network, routes=world.routes, demand=world.prior, counts=counts
-        )
-        used = uncounted[flow[uncounted] > 0]
-        rows.append(
-            {
-                "demand": covers(fit.od[trips > 0], trips[trips > 0]),
-                "theta": covers(fit.parameters.query("name == 'theta'"), world.theta),
-                "uncounted": covers(fit.links.iloc[used], flow[used]),
-                "error": percent_error(fit.od["estimate"], trips),
-                "converged": fit.summary["converged"],
-            }
-        )
-    return pd.DataFrame(rows)
+        cases.append(world.model() | {"counts": jaxdta.Counts(counted, values, np.arange(days))})
+        truths.append((trips, flow, uncounted[flow[uncounted] > 0]))
+    return pd.DataFrame(
+        {
+            "demand": covers(fit.od[trips > 0], trips[trips > 0]),
+            "theta": covers(fit.parameters.query("name == 'theta'"), world.theta),
+            "uncounted": covers(fit.links.iloc[used], flow[used]),
+            "error": percent_error(fit.od["estimate"], trips),
+            "converged": fit.summary["converged"],
+        }
+        for fit, (trips, flow, used) in zip(fit_all(cases), truths, strict=True)
+    )
+
+
+def means_alone(values: np.ndarray) -> dict[str, Any]:
+    """Give the model each link's mean as its one count."""
+    counts = jaxdta.Counts(np.arange(values.shape[1]), [values.mean(axis=0)], ["all"])
+    return {"counts": counts, "fix": {"flow_noise": len(values) ** -0.5, "count_noise": 0.0}}
 
 
 def second_order(world: World, seeds: range, lengths: list[int]) -> pd.DataFrame:
-    """Matrix errors from Poisson days on every link, with and without their covariances.
-
-    For the means alone, the same model is given each link's mean as its one count.
-    """
-    rows, links = [], np.arange(len(world.network.link_ids))
-    model = {"network": world.network, "routes": world.routes, "demand": world.prior}
-    for seed in seeds:
-        trips, _, values = draw(world, seed, max(lengths), {})
-        for days in lengths:
-            every_day = jaxdta.Counts(links, values[:days], np.arange(days))
-            average = jaxdta.Counts(links, [values[:days].mean(axis=0)], ["all"])
-            known_noise = {"flow_noise": days**-0.5, "count_noise": 0.0}
-            fits = {
-                "means": jaxdta.fit(counts=average, fix=known_noise, **model),
-                "likelihood": jaxdta.fit(counts=every_day, **model),
-            }
-            errors = {name: percent_error(fit.od["estimate"], trips) for name, fit in fits.items()}
-            converged = all(fit.summary["converged"] for fit in fits.values())
-            of_prior = percent_error(world.prior.trips, trips)
-            rows.append({"days": days, "prior": of_prior} | errors | {"converged": converged})
-    return pd.DataFrame(rows)
+    """The experiment `second-order`, for the default model on a network of one's own."""
+    draws = [draw(world, seed, max(lengths), {})[::2] for seed in seeds]
+    estimators = {"means": means_alone, "likelihood": every_day()}
+    return matrix_errors(world.model(), draws, lengths, estimators)
 
 
 def main() -> None:
@@ -123,7 +115,8 @@ def main() -> None:
     world = make_world(options.network, options.demand, options.theta)
     seeds = range(options.replicates)
     if options.study == "second-order":
-        print(second_order(world, seeds, options.days).groupby("days").mean().round(2).to_string())
+        table = second_order(world, seeds, options.days).drop(columns="replicate")
+        print(table.groupby(["estimator", "days"]).agg(["mean", "sem"]).round(2).to_string())
         return
     for title, dirty in (("clean", False), ("outliers and gaps", True)):
         table = coverage(world, seeds, dirty=dirty).astype(float)

@@ -1,6 +1,5 @@
 """A small seeded version of `scripts/study_evidence.py`, with all the sources in one fit."""
 
-import pandas as pd
 import pytest
 from scipy import stats
 
@@ -17,8 +16,7 @@ def world():
 
 def scores(world, names, given):
     truths = [study.truth_for(names, world, seed) for seed in SEEDS]
-    rows = [study.score(truth, [study.CASES[name](truth) for name in given]) for truth in truths]
-    return pd.DataFrame(rows)
+    return study.scores([(truth, [study.CASES[name](truth) for name in given]) for truth in truths])
 
 
 def assert_recovered(table):

@@ -1,0 +1,45 @@
+"""The command that runs a scripted study."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import jaxdta
+from jaxdta.cli.console import run
+from jaxdta.cli.shared_options import Out, computing, takes
+from jaxdta.experiments import names
+
+if TYPE_CHECKING:
+    from jaxdta import ExperimentResult
+
+
+@takes(computing)
+def experiment(
+    name: Annotated[str, typer.Argument(help=f"One of: {', '.join(names())}.")],
+    *,
+    out: Out,
+    replicates: Annotated[int | None, typer.Option(help="How many data sets to draw.")] = None,
+    days: Annotated[int | None, typer.Option(help="Days in a data set, or in the longest.")] = None,
+    amplitude: Annotated[
+        float | None, typer.Option(help="overfitting: how far the route's share swings.")
+    ] = None,
+    count: Annotated[
+        int | None, typer.Option(help="figure-of-eight: the count on both links.")
+    ] = None,
+    points: Annotated[
+        int | None, typer.Option(help="figure-of-eight: grid points along each axis.")
+    ] = None,
+    memory: Annotated[int | None, typer.Option(help="var-accuracy: days remembered.")] = None,
+    **shared: Any,
+) -> None:
+    """Run a scripted study, and write its tables, figures and findings."""
+    run(lambda: jaxdta.experiment, _describe, locals())
+
+
+def _describe(result: ExperimentResult) -> Iterator[str]:
+    yield from result.findings
+    if not result.summary["converged"]:
+        yield "NOT CONVERGED: too many fits failed for these findings to be trusted"

@@ -1,0 +1,1 @@
+"""What experiments share: their design, how they are run, and their small networks."""
