@@ -1,4 +1,5 @@
 from .errors import InputError, InputWarning
+from .experiments.shared.runner import ExperimentResult, experiment
 from .inference.optimiser import metric_lbfgs
 from .io import read_counts, read_demand, read_demands, read_network, read_routes
 from .likelihood.days import Days, arrange_days
@@ -78,6 +79,7 @@ __all__ = [
     "Drift",
     "Equilibrium",
     "ExpectedCost",
+    "ExperimentResult",
     "Fit",
     "Fixed",
     "FlowKernel",
@@ -120,6 +122,7 @@ __all__ = [
     "conditional_moments",
     "equilibrium",
     "exact_log_likelihood",
+    "experiment",
     "first_day",
     "fit",
     "fit_many",

@@ -16,6 +16,7 @@ from jaxdta.cli.console import (
     describe_validation,
     run,
 )
+from jaxdta.cli.experiment_command import experiment
 from jaxdta.cli.file_commands import describe_check, prepare_counts
 from jaxdta.cli.shared_options import (
     AnyChoiceOption,
@@ -229,3 +230,6 @@ def sample_flows(
 ) -> None:
     """Draw the whole route flows that could have produced the counts."""
     run(lambda: jaxdta.sample_flows, describe_flows, locals())
+
+
+app.command()(experiment)
