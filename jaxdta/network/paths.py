@@ -189,6 +189,6 @@ def _trace(
     node[cell] = np.arange(1, len(cell) + 1)
     row = cell // n_nodes * n_nodes
     parent, tail, head = (
-        np.append(0, part) for part in (node[row + before[cell]], before[cell], cell - row)
+        np.insert(part, 0, 0) for part in (node[row + before[cell]], before[cell], cell - row)
     )
     return route_tree(parent, np.asarray(link_between[tail, head]), node[ends], n_links)

@@ -107,7 +107,7 @@ def listed_tree(
     """The tree in which route `r` has a branch of its own, `links[starts[r]:starts[r + 1]]`."""
     driven, parent = np.diff(starts) > 0, np.arange(-1, len(links))
     parent[0] = parent[starts[:-1][driven] + 1] = 0
-    return route_tree(parent, np.append(0, links), starts[1:] * driven, n_links)
+    return route_tree(parent, np.insert(links, 0, 0), starts[1:] * driven, n_links)
 
 
 def join_trees(trees: Sequence[RouteTree]) -> RouteTree:
