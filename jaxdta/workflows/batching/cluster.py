@@ -13,7 +13,7 @@ from jaxdta.workflows.batching.workers import Chunk, Work
 
 try:
     from distributed import Client, KilledWorker, Security, as_completed
-    from distributed.comm import resolve_address
+    from distributed.comm.addressing import resolve_address
 except ImportError:
     raise InputError('--scheduler needs Dask. Run: pip install "jaxdta[dask]"') from None
 
