@@ -42,7 +42,7 @@ class Watch(threading.Thread):
         # Python would end a daemon thread wherever it stood, even within JAX's destructors.
         while main.is_alive():
             time.sleep(INTERVAL)
-            now = time.perf_counter()
+            now, last = time.perf_counter(), max(last, self.began[0])
             self.seconds[part_of(sys._current_frames().get(main.ident or 0))] += now - last
             last = now
             if now - self.began[0] > self.limit:

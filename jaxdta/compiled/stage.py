@@ -99,9 +99,13 @@ class Stage(Generic[Arguments, Result]):
         return frame.fill(shapes)
 
 
+# One stage a function, so that `compiled(function)(...)` in a loop compiles once.
+_stage_of: Callable[..., Any] = functools.cache(Stage)
+
+
 def compiled(function: Callable[Arguments, Result]) -> Stage[Arguments, Result]:
     """Compile a pure function, which must depend on nothing but its arguments and the source."""
-    return Stage(function)
+    return _stage_of(function)
 
 
 def _compile(lowered: jax.stages.Lowered) -> None:

@@ -1,4 +1,4 @@
-"""A fresh `compiled(function)` knows only what is on disk, as a new process does."""
+"""A fresh `Stage(function)` knows only what is on disk, as a new process does."""
 
 import inspect
 import os
@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxdta
 from jaxdta.compiled import compiled, stage, traces
+from jaxdta.compiled.stage import Stage
 from jaxdta.model.costs import BPR, GeneralisedCost
 
 FLOW = np.array([1.0, 2.0, 4.0])
@@ -68,7 +69,7 @@ def test_a_kept_trace_gives_what_filter_jit_gives(exports):
     arguments = TIME, FLOW, jax.random.key(0)
     expected = eqx.filter_jit(mixed)(*arguments, name="a")
     for _ in range(2):
-        result = compiled(mixed)(*arguments, name="a")
+        result = Stage(mixed)(*arguments, name="a")
         assert eqx.tree_equal(result, expected, typematch=True)
         arrays = [jax.tree.leaves(eqx.filter(tree, eqx.is_array)) for tree in (result, expected)]
         for array, other in zip(*arrays, strict=True):
@@ -86,7 +87,7 @@ def test_each_change_of_the_arguments_has_its_own_trace(exports):
         (TIME, FLOW.astype(np.float32)),
     ]
     for arguments in calls * 2:
-        assert_allclose(compiled(evaluate)(*arguments), evaluate(*arguments), rtol=1e-6)
+        assert_allclose(Stage(evaluate)(*arguments), evaluate(*arguments), rtol=1e-6)
     assert len(exports) == len(calls)
 
 
@@ -95,11 +96,11 @@ def test_jax_settings_are_part_of_the_key():
     def ones():
         return jnp.ones(3) + jnp.ones((1, 3))
 
-    assert compiled(ones)().dtype == np.float64
+    assert Stage(ones)().dtype == np.float64
     with jax.enable_x64(False):
-        assert compiled(ones)().dtype == np.float32
+        assert Stage(ones)().dtype == np.float32
     with jax.numpy_rank_promotion("raise"), pytest.raises(ValueError, match="broadcast"):
-        compiled(ones)()
+        Stage(ones)()
 
 
 def test_the_source_and_the_libraries_are_part_of_the_key(monkeypatch):
@@ -117,7 +118,7 @@ def test_the_source_and_the_libraries_are_part_of_the_key(monkeypatch):
 
 def test_nothing_is_kept_or_recalled_once_the_source_is_newer_than_the_process(kept, monkeypatch):
     monkeypatch.setattr(jaxdta, "IMPORTED_AT", (traces._SOURCE / "model.py").stat().st_mtime - 1)
-    assert_allclose(compiled(evaluate)(TIME, FLOW), COSTS)
+    assert_allclose(Stage(evaluate)(TIME, FLOW), COSTS)
     assert traces.key("call") is None and not kept.exists()
 
 
@@ -127,8 +128,8 @@ def test_users_code_is_traced_every_time(kept):
             return toll
 
     for toll in (1.0, 2.0):
-        assert_allclose(compiled(evaluate)(Tolled(np.ones(3), 1, 1, 1), FLOW), 1 + toll)
-        assert_allclose(compiled(lambda flow: flow + toll)(FLOW), FLOW + toll)  # noqa: B023
+        assert_allclose(Stage(evaluate)(Tolled(np.ones(3), 1, 1, 1), FLOW), 1 + toll)
+        assert_allclose(Stage(lambda flow: flow + toll)(FLOW), FLOW + toll)  # noqa: B023
     assert not kept.exists()
 
 
@@ -141,13 +142,13 @@ def test_what_cannot_be_exported_or_restored_still_runs(kept):
     def gives_function(flow):
         return flow, evaluate
 
-    assert_allclose(compiled(calls_back)(FLOW), np.sqrt(FLOW))
-    assert compiled(gives_function)(FLOW)[1] is evaluate
+    assert_allclose(Stage(calls_back)(FLOW), np.sqrt(FLOW))
+    assert Stage(gives_function)(FLOW)[1] is evaluate
     assert not kept.exists()
 
 
 def test_a_stage_passes_through_jit_grad_and_vmap(kept):
-    costs = compiled(evaluate)
+    costs = Stage(evaluate)
     assert_allclose(jax.jit(lambda: costs(TIME, FLOW))(), COSTS)
     assert_allclose(jax.grad(lambda flow: costs(TIME, flow).sum())(FLOW), FLOW / 4)
     assert_allclose(jax.vmap(lambda flow: costs(TIME, flow))(np.stack([FLOW] * 2)), [COSTS] * 2)
@@ -172,23 +173,23 @@ def test_a_stage_may_be_a_method_or_an_argument_of_a_kept_stage(exports):
 
     assert_array_equal(Doubler(FLOW).twice(), 2 * FLOW)
     for _ in range(2):
-        assert_allclose(compiled(stacked)(compiled(evaluate), TIME, FLOW[None]), [COSTS])
+        assert_allclose(Stage(stacked)(Stage(evaluate), TIME, FLOW[None]), [COSTS])
     assert len(exports) == 1
 
 
 @pytest.mark.parametrize("damage", [lambda _: b"", lambda old: old[:-9], lambda old: old[::-1]])
 def test_a_damaged_trace_is_made_again(kept, exports, damage):
-    compiled(evaluate)(TIME, FLOW)
+    Stage(evaluate)(TIME, FLOW)
     (path,) = kept.iterdir()
     path.write_bytes(damage(path.read_bytes()))
     for _ in range(2):
-        assert_allclose(compiled(evaluate)(TIME, FLOW), COSTS)
+        assert_allclose(Stage(evaluate)(TIME, FLOW), COSTS)
     assert len(exports) == 2
 
 
 def test_a_folder_that_cannot_be_written_stops_nothing(kept):
     kept.write_text("a file in the folder's way")
-    assert_allclose(compiled(evaluate)(TIME, FLOW), COSTS)
+    assert_allclose(Stage(evaluate)(TIME, FLOW), COSTS)
 
 
 def test_the_traces_longest_unused_are_dropped(kept, monkeypatch):
@@ -202,7 +203,7 @@ def test_the_traces_longest_unused_are_dropped(kept, monkeypatch):
 
 
 def test_a_prepared_stage_gives_its_shapes_and_is_compiled_once(compilations):
-    costs = compiled(evaluate)
+    costs = Stage(evaluate)
     with jax.enable_x64(True):
         shape = costs.prepare(TIME, jax.ShapeDtypeStruct((3,), float))
         stage._BACKGROUND.submit(int).result()
@@ -210,6 +211,10 @@ def test_a_prepared_stage_gives_its_shapes_and_is_compiled_once(compilations):
         for flow in (FLOW, jax.device_put(FLOW)):
             assert_allclose(costs(TIME, flow), COSTS)
     assert len(compilations) == 1
+
+
+def test_a_function_has_one_stage():
+    assert compiled(evaluate) is compiled(evaluate)
 
 
 def test_a_second_process_recalls_the_trace_and_the_compiled_code(tmp_path):
