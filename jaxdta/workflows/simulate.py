@@ -126,7 +126,7 @@ def simulate(
         lasting = np.hypot(relative * flow, floor * flow.mean())
         bias = jax.device_put(lasting * random.standard_t(TAIL_DEGREES, len(flow)))
         daily = {name: values[name] for name in DAILY_SPREADS if name in values}
-        noise = DailyNoise(**daily) if daily else None
+        noise = jax.device_put(DailyNoise(**daily)) if daily else None
         key, trips = jax.random.key(seed), jax.device_put(study.trips)
         if dynamics == "none":
             shares = loaded.state.probability
