@@ -94,7 +94,7 @@ def test_daily_log_likelihoods_match_enumeration_and_scipy():
 def test_the_autoregression_needs_trips_and_a_margin_and_first_days_fade(run, monkeypatch):
     monkeypatch.setattr(var_accuracy, "DEMANDS", (10, 100, 10_000))
     monkeypatch.setattr(var_accuracy, "SHARES", (0.5, 0.9))
-    tables = run("var-accuracy", replicates=40, days=400).tables
+    tables = run("var-accuracy", replicates=120, days=400).tables
     moments = tables["moments"].set_index(["demand", "share_of_bound", "law"]).sort_index()
     assert (moments.loc[10_000, 0.5][["mean", "covariance", "lag_1"]] < 5).all(axis=None)
     assert clearly_above(moments.loc[10, 0.5], moments.loc[10_000, 0.5], "covariance")
