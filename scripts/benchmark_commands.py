@@ -13,6 +13,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -149,13 +150,14 @@ class Bench(NamedTuple):
                 yield from self.repeat(name, job, runs)
 
     def repeat(self, name: str, job: Job, runs: list[str]) -> Iterator[tuple[str, Figures]]:
-        (cold,) = self.probe(name, words=job.words())
+        probe = partial(self.probe, name, afresh=job.keywords["out"])
+        cold = probe(words=job.words())[0]
         yield "cold", cold
         if cold["status"] in FINISHED and "warm" in runs:
-            yield "warm", self.probe(name, words=job.words())[0]
+            yield "warm", probe(words=job.words())[0]
         if cold["status"] in FINISHED and "again" in runs:
             call = {"function": job.function, "keywords": job.keywords, "layer": False}
-            yield "again", self.probe(name, **call)[-1]
+            yield "again", probe(**call)[-1]
 
 
 def benchmark(

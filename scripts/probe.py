@@ -5,6 +5,7 @@ Run as `python scripts/probe.py JOB.json FIGURES.json`. Only the job imports jax
 
 import json
 import os
+import shutil
 import sys
 import threading
 import time
@@ -155,10 +156,13 @@ def main(job_file: Path, figures_file: Path) -> None:
     watch = Watch(figures_file, job["limit"])
     watch.start()
     if "words" in job:
-        watch.measure(lambda: command(job["words"]))
+        calls = [lambda: command(job["words"])]
     else:
-        call = (layer if job["layer"] else workflow)(job["function"], job["keywords"])
-        watch.measure(call)
+        calls = 2 * [(layer if job["layer"] else workflow)(job["function"], job["keywords"])]
+    for call in calls:
+        # A batch would skip the cases whose results it finds.
+        if "afresh" in job:
+            shutil.rmtree(job["afresh"], ignore_errors=True)
         watch.measure(call)
 
 

@@ -5,6 +5,7 @@ Where that cache is on, a stage keeps its trace beside it, as `jax.export` seria
 """
 
 import functools
+import inspect
 import json
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -105,7 +106,7 @@ _stage_of: Callable[..., Any] = functools.cache(Stage)
 
 def compiled(function: Callable[Arguments, Result]) -> Stage[Arguments, Result]:
     """Compile a pure function, which must depend on nothing but its arguments and the source."""
-    return _stage_of(function)
+    return _stage_of(function) if inspect.isfunction(function) else Stage(function)
 
 
 def _compile(lowered: jax.stages.Lowered) -> None:

@@ -217,6 +217,11 @@ def test_a_function_has_one_stage():
     assert compiled(evaluate) is compiled(evaluate)
 
 
+def test_a_transformed_function_can_be_compiled():
+    slopes = compiled(eqx.filter_grad(lambda flow: evaluate(TIME, flow).sum()))
+    assert_allclose(slopes(FLOW), FLOW / 4)
+
+
 def test_a_second_process_recalls_the_trace_and_the_compiled_code(tmp_path):
     script = """
 import jax, numpy as np
