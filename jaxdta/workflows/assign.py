@@ -23,10 +23,12 @@ from jaxdta.network.values import Demand, Network, Routes
 from jaxdta.report.shown import Shown
 from jaxdta.workflows.dynamics_options import AnyChoice, EquilibriumKind
 from jaxdta.workflows.exports import flow_files, flow_names
+from jaxdta.workflows.files import File, files_among
 from jaxdta.workflows.given.loading import Loaded, load_network, travellers
 from jaxdta.workflows.given.routing import first_routes
-from jaxdta.workflows.given.study import File, GivenRoutes, Study, files_among, load_study, running
+from jaxdta.workflows.given.study import GivenRoutes, Study, load_study
 from jaxdta.workflows.options import Device, Law, check_choice, check_number, check_seed
+from jaxdta.workflows.running import running
 from jaxdta.workflows.summary import summarise
 
 

@@ -19,7 +19,7 @@ from jaxdta.workflows.batching.chunks import failure, fit_chunk
 from jaxdta.workflows.batching.processes import local_processes
 from jaxdta.workflows.batching.records import finished
 from jaxdta.workflows.batching.workers import Task, fit_on
-from jaxdta.workflows.given.study import File
+from jaxdta.workflows.files import File
 from jaxdta.workflows.options import Device, check_choice
 from jaxdta.workflows.summary import summarise
 

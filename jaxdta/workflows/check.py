@@ -23,13 +23,14 @@ from jaxdta.io.counts import links_named_in
 from jaxdta.io.faults import Fault, gather
 from jaxdta.io.sources import Source
 from jaxdta.network.values import Counts, Demand, Network, Routes
+from jaxdta.workflows.files import File
 from jaxdta.workflows.given import doubts
 from jaxdta.workflows.given.inputs import Inputs, load_periods
 from jaxdta.workflows.given.periods import Period
 from jaxdta.workflows.given.reach import unreachable
 from jaxdta.workflows.given.routing import counted_scale, first_routes
-from jaxdta.workflows.given.study import File, running, warn
 from jaxdta.workflows.options import Choice
+from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.summary import summarise
 
 Value = TypeVar("Value")

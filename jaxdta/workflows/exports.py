@@ -15,8 +15,8 @@ from jaxdta.io.layout import MOST_ZONES
 from jaxdta.io.table import rank
 from jaxdta.network.values import Demand, DemandFile, Network
 from jaxdta.workflows.file_options import Export
+from jaxdta.workflows.files import File
 from jaxdta.workflows.given.periods import Period
-from jaxdta.workflows.given.study import File
 from jaxdta.workflows.options import check_choice
 
 _FLOWS, _OMX = "flows.geojson", "estimate.omx"

@@ -22,6 +22,7 @@ from jaxdta.workflows.day_to_day.store import stored_fit
 from jaxdta.workflows.dynamics_options import Dynamics, plan_learning
 from jaxdta.workflows.exports import plan_fit_exports
 from jaxdta.workflows.file_options import Export
+from jaxdta.workflows.files import File
 from jaxdta.workflows.fitting.calibrate import Search
 from jaxdta.workflows.fitting.calibration import Calibration, Solution
 from jaxdta.workflows.fitting.diagnosis import diagnose
@@ -31,7 +32,6 @@ from jaxdta.workflows.fitting.likelihoods import calibrate_with
 from jaxdta.workflows.fitting.profiles import check_profile, profile_tables
 from jaxdta.workflows.fitting.specification import specify
 from jaxdta.workflows.given.inputs import Inputs, load_periods
-from jaxdta.workflows.given.study import File, running, warn
 from jaxdta.workflows.options import (
     Choice,
     Device,
@@ -44,6 +44,7 @@ from jaxdta.workflows.options import (
     check_seed,
 )
 from jaxdta.workflows.reporting import encode_page
+from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.sampler_options import plan_run
 from jaxdta.workflows.summary import summarise
 

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from jaxdta.workflows.fit import Fit, fit
-from jaxdta.workflows.given.study import running
 from jaxdta.workflows.options import Device
+from jaxdta.workflows.running import running
 from jaxdta.workflows.together import run_together
 
 

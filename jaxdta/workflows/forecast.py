@@ -21,9 +21,11 @@ from jaxdta.network.values import Network
 from jaxdta.report.shown import Shown
 from jaxdta.workflows.day_to_day.days_ahead import days_ahead
 from jaxdta.workflows.day_to_day.scene import fitted_scene
+from jaxdta.workflows.files import File, files_among
 from jaxdta.workflows.fit import Fit
-from jaxdta.workflows.given.study import MAX_LINKS, File, files_among, load_roads, running, warn
+from jaxdta.workflows.given.study import MAX_LINKS, load_roads
 from jaxdta.workflows.options import Device, check_seed
+from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.summary import summarise
 
 _FILES = ["forecast.csv", "forecast.json"]

@@ -27,17 +27,9 @@ from jaxdta.sampling.chains import draw_flows
 from jaxdta.sampling.diagnostics import summarise_draws, verdict
 from jaxdta.sampling.flows import flow_sampler
 from jaxdta.workflows.assign import load_network
+from jaxdta.workflows.files import File, files_among
 from jaxdta.workflows.given.routing import first_routes
-from jaxdta.workflows.given.study import (
-    File,
-    GivenRoutes,
-    Study,
-    files_among,
-    load_counts,
-    load_study,
-    running,
-    warn,
-)
+from jaxdta.workflows.given.study import GivenRoutes, Study, load_counts, load_study
 from jaxdta.workflows.given.whole_counts import day_names, whole_vehicles
 from jaxdta.workflows.options import (
     Choice,
@@ -48,6 +40,7 @@ from jaxdta.workflows.options import (
     check_fixes,
     check_seed,
 )
+from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.sampler_options import check_run
 from jaxdta.workflows.summary import summarise
 

@@ -41,9 +41,10 @@ from jaxdta.workflows.dynamics_options import (
     check_rates,
     stability_warning,
 )
+from jaxdta.workflows.files import File, files_among
 from jaxdta.workflows.given.loading import load_network, travellers
 from jaxdta.workflows.given.routing import first_routes
-from jaxdta.workflows.given.study import File, files_among, load_study, running, warn
+from jaxdta.workflows.given.study import load_study
 from jaxdta.workflows.options import (
     Device,
     Fixes,
@@ -53,6 +54,7 @@ from jaxdta.workflows.options import (
     check_fixes,
     check_seed,
 )
+from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.summary import summarise
 
 _MAX_COUNTS = 50_000_000

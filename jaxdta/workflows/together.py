@@ -22,7 +22,7 @@ from jaxdta.devices import devices_in_use, on_accelerator, on_device
 from jaxdta.errors import InputError
 from jaxdta.inference.stacked import Form, call_stacked, split_call
 from jaxdta.lockstep import Joining, Request, Sizing, Step
-from jaxdta.workflows.given.study import shared_settings
+from jaxdta.workflows.running import shared_settings
 
 Result = TypeVar("Result")
 

@@ -26,6 +26,7 @@ from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.report.scores import geh, percent_error
 from jaxdta.report.shown import Shown
 from jaxdta.workflows.assign import load_network
+from jaxdta.workflows.files import File, files_among
 from jaxdta.workflows.fitting.calibrate import Search, calibrate, calibrate_periods
 from jaxdta.workflows.fitting.calibration import Calibration
 from jaxdta.workflows.fitting.specification import specify
@@ -33,7 +34,6 @@ from jaxdta.workflows.folds import Split, day_folds, link_folds
 from jaxdta.workflows.given.inputs import Inputs, load_periods
 from jaxdta.workflows.given.periods import Period
 from jaxdta.workflows.given.routing import Start, first_routes
-from jaxdta.workflows.given.study import File, files_among, running, warn
 from jaxdta.workflows.options import (
     Choice,
     Device,
@@ -45,6 +45,7 @@ from jaxdta.workflows.options import (
     check_choice,
     check_seed,
 )
+from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.summary import summarise
 from jaxdta.workflows.together import all_together
 

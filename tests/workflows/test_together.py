@@ -12,7 +12,7 @@ import pytest
 from jaxdta import InputError
 from jaxdta.lockstep import agreed_lengths, in_step, join
 from jaxdta.workflows import together
-from jaxdta.workflows.given.study import running, warn
+from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.together import all_together, run_together
 
 

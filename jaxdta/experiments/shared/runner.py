@@ -14,8 +14,9 @@ from jaxdta.errors import InputError
 from jaxdta.experiments import names
 from jaxdta.experiments.shared.design import Experiment, Progress, Tables
 from jaxdta.io import check_destination, write_results
-from jaxdta.workflows.given.study import File, running
+from jaxdta.workflows.files import File
 from jaxdta.workflows.options import Device, check_seed
+from jaxdta.workflows.running import running
 from jaxdta.workflows.summary import summarise
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from jaxdta.io.results import digest_of, move_results, remove_results, written_d
 from jaxdta.io.sources import split_part
 from jaxdta.io.text import opened
 from jaxdta.workflows.batching.cases import Case, Row
-from jaxdta.workflows.given.study import files_among
+from jaxdta.workflows.files import files_among
 
 _RECORD, _OUTDATED = ".jaxdta-case.json", "outdated"
 _version = cache(version)

@@ -21,7 +21,8 @@ from jaxdta.model.route_index import RouteIndex, lay_out_routes
 from jaxdta.network.paths import RoadGraph, name_pairs, road_graph, shortest_routes
 from jaxdta.network.route_set import RouteSet, incidence_matrix
 from jaxdta.network.values import Network
-from jaxdta.workflows.given.study import link_attribute, path_length, warn
+from jaxdta.workflows.given.study import link_attribute, path_length
+from jaxdta.workflows.running import warn
 
 _MAX_ROUNDS = 100
 # Routes are also sought with new links this much cheaper, since logit uses a close second too.

@@ -30,8 +30,9 @@ from jaxdta.workflows.fitting.stack import Stack
 from jaxdta.workflows.fitting.unknowns import unknowns
 from jaxdta.workflows.given.periods import Period, pooled_runs
 from jaxdta.workflows.given.routing import RoutePool, RoutePools, Start, counted_scale, first_routes
-from jaxdta.workflows.given.study import GivenRoutes, warn
+from jaxdta.workflows.given.study import GivenRoutes
 from jaxdta.workflows.options import check_number
+from jaxdta.workflows.running import warn
 
 # The routes in use suffice when fewer than this share of trips would take another.
 _MISSING_TOLERANCE = 1e-3

@@ -5,7 +5,8 @@ from jaxtyping import Bool, Float
 
 from jaxdta.errors import InputError, name_some
 from jaxdta.network.values import Counts, Demand
-from jaxdta.workflows.given.study import GivenRoutes, Study, warn
+from jaxdta.workflows.given.study import GivenRoutes, Study
+from jaxdta.workflows.running import warn
 
 # Times this far from the free-flow times, on the quickest links, are in other units.
 _OTHER_UNITS = 8.0

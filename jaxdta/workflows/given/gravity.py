@@ -11,7 +11,8 @@ from jaxdta.model.costs import cost_on_host
 from jaxdta.network.paths import name_pairs, road_graph, shortest_routes
 from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.workflows.given.routing import counted_scale, first_routes
-from jaxdta.workflows.given.study import GivenRoutes, Study, warn
+from jaxdta.workflows.given.study import GivenRoutes, Study
+from jaxdta.workflows.running import warn
 
 MAX_ZONES = 1_500
 # A network that names no zones is taken to have one at each node, if it has no more than this.

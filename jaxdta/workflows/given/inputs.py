@@ -20,6 +20,7 @@ from jaxdta.io.evidence import (
 )
 from jaxdta.io.sources import Source
 from jaxdta.network.values import Counts, Demand, Network, Routes
+from jaxdta.workflows.files import files_among
 from jaxdta.workflows.given.evidence import usable_survey, usable_times, usable_traces
 from jaxdta.workflows.given.gravity import all_pairs, with_gravity
 from jaxdta.workflows.given.periods import Period
@@ -27,14 +28,13 @@ from jaxdta.workflows.given.study import (
     MAX_LINKS,
     GivenRoutes,
     Study,
-    files_among,
     link_attribute,
     load_counts,
     load_roads,
     load_study,
-    warn,
 )
 from jaxdta.workflows.options import Choice
+from jaxdta.workflows.running import warn
 
 Value = TypeVar("Value")
 

@@ -21,8 +21,9 @@ from jaxdta.network.paths import RoadGraph, cheaper_routes
 from jaxdta.network.route_set import RouteSet
 from jaxdta.workflows.dynamics_options import AnyChoice, EquilibriumKind
 from jaxdta.workflows.given.routing import Start
-from jaxdta.workflows.given.study import Study, warn
+from jaxdta.workflows.given.study import Study
 from jaxdta.workflows.options import Choice, check_choice
+from jaxdta.workflows.running import warn
 
 _MAX_ROUNDS = 200
 # Probit takes as many draws as keep routes × draws near this, within these powers of 2.

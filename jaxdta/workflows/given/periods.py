@@ -8,7 +8,8 @@ from jaxtyping import Float, Int, Shaped
 
 from jaxdta.network.tallies import Tally
 from jaxdta.network.values import Counts
-from jaxdta.workflows.given.study import MAX_COUNTED, Study, warn
+from jaxdta.workflows.given.study import MAX_COUNTED, Study
+from jaxdta.workflows.running import warn
 
 # Pooled periods are one network of this many links at most, since its algebra is dense.
 _MOST_POOLED_LINKS = 9_000

@@ -1,33 +1,25 @@
 """The inputs of a command, read and matched with one another."""
 
 import os
-import warnings
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jaxdta import lockstep
-from jaxdta.compiled import make_room
-from jaxdta.devices import devices_in_use, on_device
-from jaxdta.errors import InputError, InputWarning, name_some
+from jaxdta.errors import InputError, name_some
 from jaxdta.io import read_counts, read_demand, read_network, read_routes
-from jaxdta.io.sources import Source, split_part
+from jaxdta.io.sources import Source
 from jaxdta.model.choice import Logit, PathSizeLogit
 from jaxdta.model.costs import GeneralisedCost, bpr
 from jaxdta.network.paths import RoadGraph, name_pairs, road_graph
 from jaxdta.network.route_set import RouteSet, incidence_matrix
 from jaxdta.network.values import Counts, Demand, Network, Routes
-from jaxdta.workflows.options import Choice, Device, check_choice, check_number
-
-File = str | os.PathLike[str]
+from jaxdta.workflows.options import Choice, check_choice, check_number
+from jaxdta.workflows.running import warn
 
 # A fit factors dense matrices over all links, and over the counted ones.
 MAX_LINKS, MAX_COUNTED = 15_000, 8_000
@@ -104,51 +96,6 @@ class Study:
 
 def _some_pairs(demand: Demand, rows: Int[np.ndarray, " pair"]) -> Demand:
     return Demand(demand.origin[rows], demand.destination[rows], demand.trips[rows])
-
-
-_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
-
-
-@contextmanager
-def running(device: Device | None = None) -> Generator[list[str]]:
-    """Compute in 64 bits on `device`, and collect the input warnings for the result's summary."""
-    check_choice("--device", device or "cpu", Device)
-    make_room()
-    with ExitStack() as settings:
-        # These settings are the whole thread's, so a batch makes them for all its jobs.
-        if lockstep.batch.get() is None:
-            settings.enter_context(on_device(device))
-            settings.enter_context(shared_settings())
-        elif device not in (None, devices_in_use()[0].platform):
-            raise InputError("The cases of a batch share one device. Give it to the batch.")
-        notes: list[str] = []
-        settings.callback(_notes.reset, _notes.set(notes))
-        yield notes
-
-
-@contextmanager
-def shared_settings() -> Generator[None]:
-    """64 bits, and input warnings sent to whichever workflow is `running`."""
-    with jax.enable_x64(True), warnings.catch_warnings():
-        warnings.simplefilter("always", InputWarning)
-        show_other = warnings.showwarning
-
-        def collect(message: Warning | str, category: type[Warning], *rest, **named) -> None:
-            if (notes := _notes.get()) is None or not issubclass(category, InputWarning):
-                show_other(message, category, *rest, **named)
-            elif str(message) not in notes:
-                notes.append(str(message))
-
-        warnings.showwarning = collect
-        yield
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=2)
-
-
-def files_among(*inputs: object) -> list[Path]:
-    return [split_part(item)[0] for item in inputs if isinstance(item, str | os.PathLike)]
 
 
 def load_roads(
