@@ -145,8 +145,14 @@ class Rates:
 
 
 @compiled
-@eqx.filter_value_and_grad(has_aux=True)
-def _misfit(values: Values, used: Array, variation: Variation) -> tuple[Array, Scores]:
+def _misfit(
+    values: Values, used: Array, variation: Variation
+) -> tuple[tuple[Array, Scores], Values]:
+    """With its gradient."""
+    return eqx.filter_value_and_grad(_scored, has_aux=True)(values, used, variation)
+
+
+def _scored(values: Values, used: Array, variation: Variation) -> tuple[Array, Scores]:
     filtered, timeline = variation.filtered(values), variation.timeline
     error = jnp.where(timeline.seen, timeline.values - filtered.expected, jnp.nan)
     return -jnp.where(used, filtered.log_density, 0).sum(), Scores(filtered.log_density, error)
