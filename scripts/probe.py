@@ -49,9 +49,8 @@ class Watch(threading.Thread):
             if now - self.began[0] > self.limit:
                 self.write(TOO_SLOW)
                 os._exit(0)
-            if not listening and (
-                monitoring := vars(sys.modules.get("jax", sys)).get("monitoring")
-            ):
+            monitoring = getattr(sys.modules.get("jax"), "__dict__", {}).get("monitoring")
+            if monitoring and not listening:
                 monitoring.register_event_time_span_listener(self.note_span)
                 monitoring.register_event_listener(lambda name, **_: self.events.update([name]))
                 listening = True
