@@ -53,8 +53,9 @@ from .sampling.kernel import FlowKernel
 from .workflows.assign import Assignment, assign
 from .workflows.batch import Batch, batch
 from .workflows.check import Check, check
-from .workflows.fit import Fit, fit
+from .workflows.fit import fit
 from .workflows.fit_many import fit_many
+from .workflows.fitting.results import Fit
 from .workflows.forecast import Forecast, forecast
 from .workflows.numpyro_model import NumpyroModel, numpyro_model
 from .workflows.prepare_counts import PreparedCounts, prepare_counts

@@ -6,18 +6,9 @@ from typing import Annotated, Any, get_args
 import typer
 
 import jaxdta
-from jaxdta.cli.console import (
-    describe_assignment,
-    describe_batch,
-    describe_fit,
-    describe_flows,
-    describe_forecast,
-    describe_simulation,
-    describe_validation,
-    run,
-)
+from jaxdta.cli.console import run
 from jaxdta.cli.experiment_command import experiment
-from jaxdta.cli.file_commands import describe_check, prepare_counts
+from jaxdta.cli.prepare_command import prepare_counts
 from jaxdta.cli.shared_options import (
     AnyChoiceOption,
     Chains,
@@ -43,6 +34,16 @@ from jaxdta.cli.shared_options import (
     fit_inputs,
     fit_search,
     takes,
+)
+from jaxdta.cli.summaries import (
+    describe_assignment,
+    describe_batch,
+    describe_check,
+    describe_fit,
+    describe_flows,
+    describe_forecast,
+    describe_simulation,
+    describe_validation,
 )
 from jaxdta.workflows.file_options import Export
 from jaxdta.workflows.options import HoldOut, Likelihood, Method, Model

@@ -1,19 +1,14 @@
 """The command that runs a scripted study."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import jaxdta
 from jaxdta.cli.console import run
 from jaxdta.cli.shared_options import Out, computing, takes
+from jaxdta.cli.summaries import describe_experiment
 from jaxdta.experiments import names
-
-if TYPE_CHECKING:
-    from jaxdta import ExperimentResult
 
 
 @takes(computing)
@@ -36,10 +31,4 @@ def experiment(
     **shared: Any,
 ) -> None:
     """Run a scripted study, and write its tables, figures and findings."""
-    run(lambda: jaxdta.experiment, _describe, locals())
-
-
-def _describe(result: ExperimentResult) -> Iterator[str]:
-    yield from result.findings
-    if not result.summary["converged"]:
-        yield "NOT CONVERGED: too many fits failed for these findings to be trusted"
+    run(lambda: jaxdta.experiment, describe_experiment, locals())

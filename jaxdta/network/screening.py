@@ -21,7 +21,8 @@ _FEWEST = 5
 _BORROWED_DAYS = 10
 _TAIL_DEGREES = (3, 5, 10, 30)
 _ODD_DAY_SHARE = 0.5
-_NORMAL_MAD = 0.6745
+# The median absolute deviation of a standard normal.
+NORMAL_MAD = 0.6745
 _BUSY = 50
 
 
@@ -93,7 +94,7 @@ def _odd_counts(
     # On this scale a Poisson count has standard deviation 1.
     root, centre = (2 * np.sqrt(part[:, judged] + 3 / 8) for part in (values, expected))
     size, number = np.median(centre, axis=0), number[judged]
-    own = np.log(np.maximum(np.nanmedian(abs(root - centre), axis=0) / _NORMAL_MAD, 1))
+    own = np.log(np.maximum(np.nanmedian(abs(root - centre), axis=0) / NORMAL_MAD, 1))
     design = np.column_stack([np.ones(len(size)), np.log(size)])
     trend = design @ np.linalg.lstsq(design, own)[0]
     scale = np.exp((number * own + _BORROWED_DAYS * trend) / (number + _BORROWED_DAYS))
@@ -109,7 +110,7 @@ def _odd_levels(level: Float[np.ndarray, " day"], total: float) -> Bool[np.ndarr
     residual = level / max(float(np.nanmedian(level)), 1e-3) - 1
     # A few per cent up or down is never odd, nor is what chance does to a small total.
     least = max(0.03, 2 / np.sqrt(total + 1))
-    scale = max(float(np.nanmedian(abs(residual))) / _NORMAL_MAD, least)
+    scale = max(float(np.nanmedian(abs(residual))) / NORMAL_MAD, least)
     return _faults(residual / scale, np.maximum(2 / scale, 20))
 
 

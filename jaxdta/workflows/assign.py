@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +16,16 @@ from jaxdta.errors import InputError
 from jaxdta.io import check_destination, write_results
 from jaxdta.model.costs import LinkCost
 from jaxdta.model.demand_laws import demand_law_named
-from jaxdta.network.route_set import row_blocks
-from jaxdta.network.route_tree import listed_tree
 from jaxdta.network.values import Demand, Network, Routes
 from jaxdta.report.shown import Shown
 from jaxdta.workflows.dynamics_options import AnyChoice, EquilibriumKind
 from jaxdta.workflows.exports import flow_files, flow_names
 from jaxdta.workflows.files import File, files_among
-from jaxdta.workflows.given.loading import Loaded, load_network, travellers
+from jaxdta.workflows.given.loading import load_network, travellers
 from jaxdta.workflows.given.routing import first_routes
-from jaxdta.workflows.given.study import GivenRoutes, Study, load_study
+from jaxdta.workflows.given.study import load_study
 from jaxdta.workflows.options import Device, Law, check_choice, check_number, check_seed
+from jaxdta.workflows.route_table import route_table
 from jaxdta.workflows.running import running
 from jaxdta.workflows.summary import summarise
 
@@ -108,28 +106,3 @@ def assign(
 @compiled
 def _integral(cost: LinkCost, flow: jax.Array) -> jax.Array:
     return cost.integral(flow)
-
-
-def route_table(study: Study, loaded: Loaded, link_cost: np.ndarray) -> pd.DataFrame:
-    """The given routes in their order, or the generated ones by pair, with flows and costs."""
-    used_flow = np.asarray(loaded.state.route_flow)[: len(loaded.routes)]
-    if isinstance(study.routing, GivenRoutes):
-        given = study.routing.routes
-        ids, origin, destination = given.route_ids, given.origin, given.destination
-        tree = listed_tree(given.starts, given.links, len(link_cost))
-        order = np.arange(len(ids))
-        flow = np.bincount(study.routing.positions, used_flow, len(ids))
-    else:
-        order = np.argsort(loaded.routes.pair, kind="stable")
-        pair = study.pairs[loaded.routes.pair[order]]
-        origin, destination = study.demand.origin[pair], study.demand.destination[pair]
-        ids = np.arange(1, len(order) + 1).astype(str)
-        tree, flow = loaded.routes.tree, used_flow[order]
-    links, link_names = [], study.network.link_ids.astype(object)
-    for block in row_blocks(len(order)):
-        starts, listed = tree.listed(order[block])
-        names = link_names[listed].tolist()
-        links += [" ".join(names[start:end]) for start, end in pairwise(starts.tolist())]
-    columns = {"route_id": ids, "origin": origin, "destination": destination, "links": links}
-    cost = tree.node_sums(link_cost)[tree.end[order]]
-    return pd.DataFrame(columns | {"flow": flow, "cost": cost})

@@ -11,12 +11,10 @@ import pandas as pd
 
 from jaxdta.io import (
     check_destination,
-    evidence,
     read_counts,
     read_demands,
     read_network,
     read_routes,
-    read_times,
     write_results,
 )
 from jaxdta.io.counts import links_named_in
@@ -29,6 +27,7 @@ from jaxdta.workflows.given.inputs import Inputs, load_periods
 from jaxdta.workflows.given.periods import Period
 from jaxdta.workflows.given.reach import unreachable
 from jaxdta.workflows.given.routing import counted_scale, first_routes
+from jaxdta.workflows.given.sources import SOURCES
 from jaxdta.workflows.options import Choice
 from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.summary import summarise
@@ -36,15 +35,6 @@ from jaxdta.workflows.summary import summarise
 Value = TypeVar("Value")
 
 _FILE = "problems.csv"
-# Each optional file's reader, and the input that it refers to.
-_EVIDENCE = {
-    "times": (read_times, "network"),
-    "turns": (evidence.read_turns, "network"),
-    "screenlines": (evidence.read_screenlines, "network"),
-    "route_sample": (evidence.read_route_sample, "routes"),
-    "survey": (evidence.read_survey, "demand"),
-    "zone_totals": (evidence.read_zone_totals, "demand"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,13 +129,13 @@ def _read_all(inputs: Inputs, found: _Findings) -> Inputs | None:
     if network and demand and (routes or inputs.routes is None):
         faults, values["demand"] = unreachable(network, demand, routes, inputs.close_zones)
         found.errors.extend(faults)
-    for name, (read, basis) in _EVIDENCE.items():
+    for name, (read, basis) in SOURCES.items():
         if getattr(inputs, name) is not None and values[basis] is not None:
             found.past_faults(read, getattr(inputs, name), values[basis])
     if lost or (demand and found.errors and not values["demand"].trips.any()):
         return None
     if found.errors:
-        return replace(inputs, **values, **dict.fromkeys(_EVIDENCE))
+        return replace(inputs, **values, **dict.fromkeys(SOURCES))
     return replace(inputs, **values | {"demand": inputs.demand})
 
 

@@ -1,18 +1,15 @@
 """Gather what a fit's page shows besides its tables."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from jaxdta.network.values import Network
 from jaxdta.report.page import report_page
-
-if TYPE_CHECKING:
-    from jaxdta.workflows.fit import Fit
+from jaxdta.workflows.fitting.results import Fit
 
 _DAYS_AHEAD = 7
 
 
-def encode_page(result: "Fit", network: Network) -> bytes:
+def encode_page(result: Fit, network: Network) -> bytes:
     """A converged fit of learning gets a forecast. A static one's would be the same every day."""
     summary, counts = result.summary, None
     if summary["options"]["dynamics"] == "learning" and summary["converged"]:

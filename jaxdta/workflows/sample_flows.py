@@ -26,10 +26,11 @@ from jaxdta.report.shown import Shown
 from jaxdta.sampling.chains import draw_flows
 from jaxdta.sampling.diagnostics import summarise_draws, verdict
 from jaxdta.sampling.flows import flow_sampler
-from jaxdta.workflows.assign import load_network
 from jaxdta.workflows.files import File, files_among
+from jaxdta.workflows.given.counts import load_counts
+from jaxdta.workflows.given.loading import load_network
 from jaxdta.workflows.given.routing import first_routes
-from jaxdta.workflows.given.study import GivenRoutes, Study, load_counts, load_study
+from jaxdta.workflows.given.study import GivenRoutes, Study, load_study
 from jaxdta.workflows.given.whole_counts import day_names, whole_vehicles
 from jaxdta.workflows.options import (
     Choice,

@@ -30,7 +30,6 @@ from jaxdta.model.series import Drift, sample_series
 from jaxdta.model.simulation import DailyNoise, sample_counts
 from jaxdta.network.values import Demand, Network, Routes
 from jaxdta.report.shown import Shown
-from jaxdta.workflows.assign import route_table
 from jaxdta.workflows.dynamics_options import (
     DRIFTS,
     RATES,
@@ -54,6 +53,7 @@ from jaxdta.workflows.options import (
     check_fixes,
     check_seed,
 )
+from jaxdta.workflows.route_table import route_table
 from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.summary import summarise
 
@@ -123,12 +123,7 @@ def simulate(
         loaded = load_network(study, start, cost, values["theta"], progress, who)
         figures = {"converged": loaded.converged, "parameters": values}
 
-        flow = np.asarray(loaded.state.flow)
-        relative, floor = (values.get(name, 0) for name in LASTING_SPREADS)
-        lasting = np.hypot(relative * flow, floor * flow.mean())
-        bias = jax.device_put(lasting * random.standard_t(TAIL_DEGREES, len(flow)))
-        daily = {name: values[name] for name in DAILY_SPREADS if name in values}
-        noise = jax.device_put(DailyNoise(**daily)) if daily else None
+        noise, bias = _errors(values, np.asarray(loaded.state.flow), random)
         key, trips = jax.random.key(seed), jax.device_put(study.trips)
         if dynamics == "none":
             shares = loaded.state.probability
@@ -143,7 +138,8 @@ def simulate(
             if message := stability_warning(figures["stability_margin"]):
                 warn(message)
             drifts = {name: values[name] for name in DRIFTS if name in values}
-            first = loaded.state.cost if burn_in else jax.device_put(cost_on_host(cost, 0 * flow))
+            free = np.zeros(len(link_ids))
+            first = loaded.state.cost if burn_in else jax.device_put(cost_on_host(cost, free))
             dropped = jax.device_put(burn_in * _burn_in_days(values, memory))
             drift = Drift(**drifts) if drifts else None
             counts = sample_series(key, process, first, days, series, dropped, noise, drift, bias)
@@ -180,6 +176,17 @@ def _parameters(
     if values.keys() & DRIFTS:
         usual["drift_persistence"] = _USUAL_PERSISTENCE
     return usual | values
+
+
+def _errors(
+    values: Mapping[str, float], flow: np.ndarray, random: np.random.Generator
+) -> tuple[DailyNoise | None, jax.Array]:
+    """The daily noise, and a draw of each link's lasting error."""
+    relative, floor = (values.get(name, 0) for name in LASTING_SPREADS)
+    lasting = np.hypot(relative * flow, floor * flow.mean())
+    bias = jax.device_put(lasting * random.standard_t(TAIL_DEGREES, len(flow)))
+    daily = {name: values[name] for name in DAILY_SPREADS if name in values}
+    return jax.device_put(DailyNoise(**daily)) if daily else None, bias
 
 
 def _check_size(days: int, series: int, n_links: int) -> None:

@@ -25,13 +25,13 @@ from jaxdta.network.day_effects import day_factors
 from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.report.scores import geh, percent_error
 from jaxdta.report.shown import Shown
-from jaxdta.workflows.assign import load_network
 from jaxdta.workflows.files import File, files_among
 from jaxdta.workflows.fitting.calibrate import Search, calibrate, calibrate_periods
 from jaxdta.workflows.fitting.calibration import Calibration
 from jaxdta.workflows.fitting.specification import specify
 from jaxdta.workflows.folds import Split, day_folds, link_folds
 from jaxdta.workflows.given.inputs import Inputs, load_periods
+from jaxdta.workflows.given.loading import load_network
 from jaxdta.workflows.given.periods import Period
 from jaxdta.workflows.given.routing import Start, first_routes
 from jaxdta.workflows.options import (

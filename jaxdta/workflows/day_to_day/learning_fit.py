@@ -9,20 +9,22 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from jaxdta.errors import InputError
 from jaxdta.inference.estimate import estimate
 from jaxdta.inference.learning.learning_choice import Fitted, rows_of
 from jaxdta.inference.learning.learning_evidence import without_daily_spreads
 from jaxdta.inference.learning.rates import OWN_SPREADS
+from jaxdta.inference.pair_noise import extra_variance
 from jaxdta.inference.priors import THETA_CENTRE
 from jaxdta.inference.rounds import NumericalError, fit_round
-from jaxdta.workflows.day_to_day.learned import LEAST_MARGIN, Learned
 from jaxdta.workflows.day_to_day.learning_case import Case
 from jaxdta.workflows.day_to_day.learning_setup import check_periods
 from jaxdta.workflows.dynamics_options import DRIFTS, RATES, ROUGH_MARGIN, Plan
 from jaxdta.workflows.fitting.calibrate import Search, calibrate
 from jaxdta.workflows.fitting.calibration import Calibration, Solution
+from jaxdta.workflows.fitting.learned import LEAST_MARGIN, Learned
 from jaxdta.workflows.fitting.likelihoods import Chosen, why_sample_days
 from jaxdta.workflows.fitting.specification import Specification
 from jaxdta.workflows.given.periods import Period
@@ -199,9 +201,10 @@ def _finished(
 ) -> Solution:
     """With its intervals, and what the turns on the rates add to its figures."""
     result = estimate(solution.problem, solution.posterior, solution.progress, search.step)
-    mode, squares = result.mode, defaultdict(float, {name: sd**2 for name, sd in values.items()})
-    relative = squares["demand_sd"] + squares["demand_drift"]
-    extra = static.pair_factors() * (squares["demand_noise"] + relative * mode.demand) * mode.demand
+    mode = result.mode
+    squares: dict[str, Any] = defaultdict(float, {name: sd**2 for name, sd in values.items()})
+    squares["demand_sd"] += squares["demand_drift"]
+    extra = static.pair_factors() * extra_variance(squares, mode.demand, None)
     extra += (squares["day_sd"] + squares["drift_sd"]) * mode.demand**2
     mode = mode._replace(
         log_likelihood=mode.log_likelihood + remainder, daily_variance=mode.daily_variance + extra

@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike, Float, Int
 
 from jaxdta.errors import InputError
 from jaxdta.io.stored import StoredPeriod, StoredRoads
-from jaxdta.model.choice import Logit, PathSizeLogit
+from jaxdta.model.choice import Logit
 from jaxdta.model.costs import GeneralisedCost, bpr, cost_on_host
 from jaxdta.model.demand_laws import DemandLaw, demand_law_named
 from jaxdta.model.equilibrium import Equilibrium, equilibrium
@@ -21,7 +21,7 @@ from jaxdta.model.route_index import RouteIndex, lay_out_routes
 from jaxdta.network.paths import RoadGraph, name_pairs, road_graph, shortest_routes
 from jaxdta.network.route_set import RouteSet, incidence_matrix
 from jaxdta.network.values import Network
-from jaxdta.workflows.given.study import link_attribute, path_length
+from jaxdta.workflows.given.travel import choice_model, link_attribute, path_length
 from jaxdta.workflows.running import warn
 
 _MAX_ROUNDS = 100
@@ -49,8 +49,7 @@ class Scene:
 
     @property
     def choice(self) -> Logit:
-        kind = Logit if self.length is None else PathSizeLogit
-        return kind(jax.device_put(np.float64(self.fit.theta)))
+        return choice_model(self.fit.theta, self.length)
 
     @property
     def law(self) -> DemandLaw:

@@ -13,7 +13,7 @@ from jaxdta.inference.rounds import Progress
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.screening import Screening
 from jaxdta.network.values import Counts
-from jaxdta.workflows.day_to_day.learned import Learned
+from jaxdta.workflows.fitting.learned import Learned
 from jaxdta.workflows.fitting.specification import Specification
 from jaxdta.workflows.fitting.stack import Stack
 from jaxdta.workflows.fitting.unknowns import Unknowns

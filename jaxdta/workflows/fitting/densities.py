@@ -15,9 +15,9 @@ from jaxdta.likelihood.exact import TINY_MEAN
 from jaxdta.model.demand_laws import Fixed
 from jaxdta.network.calendar import Calendar
 from jaxdta.sampling.flows import FlowSampler, flow_sampler
-from jaxdta.workflows.day_to_day.learned import Learned
 from jaxdta.workflows.dynamics_options import RANGES, RATES
 from jaxdta.workflows.fitting.calibration import Calibration
+from jaxdta.workflows.fitting.learned import Learned
 from jaxdta.workflows.fitting.problem_setup import side_by_side, without_spare
 from jaxdta.workflows.fitting.small_setup import with_named_conflicts
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from jaxdta.errors import name_some
 from jaxdta.inference.priors import THETA_LIMIT
@@ -21,7 +22,8 @@ _UNIDENTIFIED = 0.1
 _OF_INTEREST = ("theta", "dispersion", "decay", "alpha", "beta", "weight:")
 
 
-def diagnose(fit: Calibration, likelihood: str) -> Iterator[str]:
+def diagnose(fit: Calibration, likelihood: str, evidence: pd.DataFrame) -> Iterator[str]:
+    """`evidence` is the fit's `evidence_table`."""
     solution, study, counts, flow = fit.solution, fit.period.study, fit.counts, fit.flow
     result, progress = solution.estimate, solution.progress
     ids = study.network.link_ids[counts.links]
@@ -54,7 +56,7 @@ def diagnose(fit: Calibration, likelihood: str) -> Iterator[str]:
             f"Without a prior the counts do not bound the demand of {unbounded:,} pairs, so their "
             "intervals are infinite. --method map uses the prior."
         )
-    yield from diagnose_evidence(fit)
+    yield from diagnose_evidence(evidence)
     yield from _diagnose_parameters(fit)
     if fit.dynamics is not None:
         yield from fit.dynamics.warnings(solution.specification.method == "nuts")

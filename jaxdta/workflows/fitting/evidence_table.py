@@ -15,10 +15,6 @@ COLUMNS = ["kind", "name", "observed", "fitted", "weight"]
 _OTHER_UNITS = 1.5
 
 
-def has_evidence(fit: Calibration) -> bool:
-    return fit.period.times is not None or bool(fit.period.tallies)
-
-
 def evidence_table(fit: Calibration) -> pd.DataFrame:
     """`fitted` is the model's own value, without the kind's scale. A `weight` of 1 is usual."""
     solution, period, mode = fit.solution, fit.period, fit.solution.estimate.mode
@@ -41,8 +37,8 @@ def evidence_table(fit: Calibration) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=COLUMNS)
 
 
-def diagnose_evidence(fit: Calibration) -> Iterator[str]:
-    for kind, rows in evidence_table(fit).groupby("kind", sort=False):
+def diagnose_evidence(table: pd.DataFrame) -> Iterator[str]:
+    for kind, rows in table.groupby("kind", sort=False):
         if (stray := (rows["fitted"] == 0) & (rows["observed"] > 0)).any():
             yield f"No route adds to these {kind} values: {name_some(rows['name'][stray])}."
         if (odd := (rows["weight"] < SUSPECT) & ~stray).any():

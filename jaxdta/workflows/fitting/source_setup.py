@@ -8,11 +8,13 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxdta.inference.sources import Source, Times, Totals, Traces
+from jaxdta.model.sparse import on_host
 from jaxdta.network.route_set import RouteSet
+from jaxdta.network.screening import NORMAL_MAD
 from jaxdta.workflows.fitting.stack import Stack
 
-# The variance of a median over that of a mean, and the median absolute deviation, if normal.
-_MEDIAN_COST, _NORMAL_MAD = np.pi / 2, 0.6745
+# The variance of a median over that of a mean, if normal.
+_MEDIAN_COST = np.pi / 2
 # With fewer days than this, the median is no safer than the mean.
 _FEWEST_FOR_MEDIAN = 3
 
@@ -40,14 +42,16 @@ def _times(stack: Stack) -> Iterator[_Part]:
     for at, period in enumerate(stack.periods):
         if (times := period.times) is not None:
             links = times.links + at * stack.roads_a_period
-            source = Times(*_host(links, *_typical(np.log(times.values))))
+            typical = on_host(*_typical(np.log(times.values)), dtype=float)
+            source = Times(*on_host(links), *typical)
             yield source, [f"time {link}" for link in times.links]
 
 
 def _totals(stack: Stack) -> Iterator[_Part]:
     for at, tally, links in stack.tallies():
         unrouted = tally.unrouted(stack.periods[at].study.unrouted)
-        source = Totals(*_host(links, *_typical(tally.values), unrouted), kind=tally.kind)
+        typical = on_host(*_typical(tally.values), unrouted, dtype=float)
+        source = Totals(*on_host(links), *typical, kind=tally.kind)
         yield source, [f"{tally.kind} {name}" for name in tally.names]
 
 
@@ -60,7 +64,8 @@ def _traces(stack: Stack, routes: RouteSet, padded_routes: int) -> Iterator[_Par
     first = np.unique(routes.pair, return_index=True)[1][routes.pair[sampled]]
     links = np.unique((routes.incidence[sampled] - routes.incidence[first]).indices)
     if len(links := links[links < stack.n_roads]):
-        source = Traces(*_host(links, np.pad(traced, (0, padded_routes - len(traced)))))
+        padded = np.pad(traced, (0, padded_routes - len(traced)))
+        source = Traces(*on_host(links), *on_host(padded, dtype=float))
         yield source, [f"traces {link}" for link in links]
 
 
@@ -68,10 +73,5 @@ def _typical(values: Float[np.ndarray, "day item"]) -> tuple[np.ndarray, np.ndar
     """Each item's median, a robust variance of its days, and how many days the median is worth."""
     number = np.isfinite(values).sum(axis=0)
     median = np.nanmedian(values, axis=0)
-    scatter = (np.nanmedian(abs(values - median), axis=0) / _NORMAL_MAD) ** 2
+    scatter = (np.nanmedian(abs(values - median), axis=0) / NORMAL_MAD) ** 2
     return median, scatter, number / np.where(number < _FEWEST_FOR_MEDIAN, 1, _MEDIAN_COST)
-
-
-def _host(*arrays: np.ndarray) -> tuple[jax.Array, ...]:
-    """NumPy arrays that stand in for device arrays until they are joined."""
-    return arrays  # pyright: ignore[reportReturnType]

@@ -1,6 +1,6 @@
 """A prior for those who have no matrix: trips between all zones, fewer the dearer they are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,9 +22,9 @@ _DECAY = 1.5
 
 
 def all_pairs(
-    network: Network, routes: Routes | None, close_zones: bool, named: Sequence[str]
+    network: Network, routes: Routes | None, close_zones: bool, named: Callable[[], Sequence[str]]
 ) -> Demand:
-    """One trip for each pair that has a route. `named` are the zones that other files name."""
+    """One trip for each pair that has a route. `named` reads the zones that other files name."""
     if routes is not None:
         origin, destination = np.unique([routes.origin, routes.destination], axis=1)
         return Demand(origin, destination, np.ones(len(origin)))
@@ -58,8 +58,8 @@ def _with_trips(study: Study, trips: np.ndarray) -> Study:
     return replace(study, demand=replace(study.demand, trips=whole))
 
 
-def _zones(network: Network, named: Sequence[str]) -> np.ndarray:
-    zones = [*network.zone_nodes] or [*network.zones] or sorted(network.closed_nodes) or [*named]
+def _zones(network: Network, named: Callable[[], Sequence[str]]) -> np.ndarray:
+    zones = [*network.zone_nodes] or [*network.zones] or sorted(network.closed_nodes) or [*named()]
     if not zones and network.from_node is not None and network.to_node is not None:
         zones = np.union1d(network.from_node, network.to_node).tolist()
         if len(zones) > _MOST_NODES:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,27 +13,20 @@ from jaxdta.errors import InputError, name_some
 from jaxdta.io import read_demands, read_times
 from jaxdta.io.evidence import (
     read_route_sample,
-    read_screenlines,
     read_survey,
-    read_turns,
-    read_zone_totals,
     zones_named_in,
 )
 from jaxdta.io.sources import Source
 from jaxdta.network.values import Counts, Demand, Network, Routes
 from jaxdta.workflows.files import files_among
+from jaxdta.workflows.given.counts import load_counts
 from jaxdta.workflows.given.evidence import usable_survey, usable_times, usable_traces
 from jaxdta.workflows.given.gravity import all_pairs, with_gravity
+from jaxdta.workflows.given.limits import MAX_LINKS
 from jaxdta.workflows.given.periods import Period
-from jaxdta.workflows.given.study import (
-    MAX_LINKS,
-    GivenRoutes,
-    Study,
-    link_attribute,
-    load_counts,
-    load_roads,
-    load_study,
-)
+from jaxdta.workflows.given.sources import SOURCES, TALLIES
+from jaxdta.workflows.given.study import GivenRoutes, Study, load_roads, load_study
+from jaxdta.workflows.given.travel import link_attribute
 from jaxdta.workflows.options import Choice
 from jaxdta.workflows.running import warn
 
@@ -65,8 +59,7 @@ class Inputs:
 
     def files(self) -> list[Path]:
         main = self.network, self.demand, self.routes, self.counts
-        tallies = self.turns, self.screenlines, self.zone_totals
-        return files_among(*main, self.times, self.route_sample, self.survey, *tallies)
+        return files_among(*main, *(getattr(self, name) for name in SOURCES))
 
     def options(self) -> dict[str, Any]:
         names = "choice", "weights", "hours", "close_zones"
@@ -84,18 +77,16 @@ def load_periods(inputs: Inputs) -> list[Period]:
         matched = zip(labels, _matched(priors, labels, "demand"), strict=True)
         studies = [_with_prior(study, prior, label) for label, prior in matched]
 
-    def by_period(name: str, read: Callable[[Any], Mapping[Any, Value]]) -> list[Value | None]:
+    def by_period(
+        name: str, read: Callable[..., Mapping[Any, Value]], basis: object
+    ) -> list[Value | None]:
         source = getattr(inputs, name)
-        return _matched({} if source is None else read(source), labels, name.replace("_", "-"))
+        found = {} if source is None else read(source, basis)
+        return _matched(found, labels, name.replace("_", "-"))
 
-    times = by_period("times", lambda file: {one.period: one for one in read_times(file, network)})
-    traces = by_period("route_sample", lambda file: _read_traces(file, study))
-    tallies = zip(
-        by_period("turns", lambda file: read_turns(file, network)),
-        by_period("screenlines", lambda file: read_screenlines(file, network)),
-        by_period("zone_totals", lambda file: read_zone_totals(file, study.demand)),
-        strict=True,
-    )
+    times = by_period("times", _read_times, network)
+    traces = by_period("route_sample", _read_traces, study)
+    tallies = [by_period(name, read, getattr(study, of)) for name, (read, of) in TALLIES.items()]
     surveys, spans = _surveys(inputs.survey, studies, labels)
     attributes = {
         name: link_attribute(network, name, signed=True)
@@ -110,11 +101,11 @@ def load_periods(inputs: Inputs) -> list[Period]:
             traced=traces[at],
             survey=surveys[at],
             survey_spans=spans,
-            tallies=tuple(tally for tally in its_tallies if tally is not None),
+            tallies=tuple(tally for kind in tallies if (tally := kind[at]) is not None),
             attributes=attributes,
             decay=decay,
         )
-        for at, its_tallies in enumerate(tallies)
+        for at in range(len(labels))
     ]
     if max(period.n_links for period in periods) > MAX_LINKS:
         raise InputError(
@@ -128,7 +119,7 @@ def _load_priors(inputs: Inputs) -> tuple[Study, dict[str | None, Demand]]:
     """The study of the mean prior, and each period's own."""
     network, routes = load_roads(inputs.network, inputs.routes)
     if inputs.demand is None:
-        named = zones_named_in(inputs.zone_totals, inputs.survey)
+        named = partial(zones_named_in, inputs.zone_totals, inputs.survey)
         pairs = all_pairs(network, routes, inputs.close_zones, named)
         priors: dict[str | None, Demand] = {None: pairs}
     elif isinstance(inputs.demand, Demand):
@@ -164,6 +155,10 @@ def _surveys(
         return [usable_survey(whole, *found[None]) / len(labels)] * len(labels), len(labels)
     matched = zip(studies, _matched(found, labels, "survey"), strict=True)
     return [own and usable_survey(study, *own) for study, own in matched], 1
+
+
+def _read_times(source: Source, network: Network) -> dict[str | None, Counts]:
+    return {times.period: times for times in read_times(source, network)}
 
 
 def _read_traces(source: Source, study: Study) -> dict[str | None, Float[np.ndarray, " route"]]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from jaxdta.errors import InputError
 from jaxdta.model.choice import Logit
 from jaxdta.model.costs import LinkCost, cost_on_host
 from jaxdta.model.demand_laws import DemandLaw
@@ -20,6 +19,7 @@ from jaxdta.model.sparse import mixture
 from jaxdta.network.paths import RoadGraph, cheaper_routes
 from jaxdta.network.route_set import RouteSet
 from jaxdta.workflows.dynamics_options import AnyChoice, EquilibriumKind
+from jaxdta.workflows.given.limits import check_links
 from jaxdta.workflows.given.routing import Start
 from jaxdta.workflows.given.study import Study
 from jaxdta.workflows.options import Choice, check_choice
@@ -102,11 +102,9 @@ def load_network(
 def _probit_errors(study: Study, routes: RouteSet) -> jax.Array:
     """Errors by free-flow cost, or else alike, which give a mean trip the variance of logit's."""
     n_links = len(study.network.link_ids)
-    if n_links > MAX_LINKS:
-        raise InputError(
-            f"The network has {n_links:,} links, and probit takes at most {MAX_LINKS:,}. Use "
-            "--choice path-size, which also allows for overlap."
-        )
+    check_links(
+        n_links, MAX_LINKS, "probit", "Use --choice path-size, which also allows for overlap"
+    )
 
     def of_trip(length: np.ndarray) -> float:
         return np.average(routes.least(routes.along(length)), weights=study.trips)

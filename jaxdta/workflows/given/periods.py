@@ -8,7 +8,8 @@ from jaxtyping import Float, Int, Shaped
 
 from jaxdta.network.tallies import Tally
 from jaxdta.network.values import Counts
-from jaxdta.workflows.given.study import MAX_COUNTED, Study
+from jaxdta.workflows.given.limits import MAX_COUNTED
+from jaxdta.workflows.given.study import Study
 from jaxdta.workflows.running import warn
 
 # Pooled periods are one network of this many links at most, since its algebra is dense.

@@ -1,28 +1,24 @@
-"""The inputs of a command, read and matched with one another."""
+"""A network, its demand and any routes, read and matched with one another."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxdta.errors import InputError, name_some
-from jaxdta.io import read_counts, read_demand, read_network, read_routes
+from jaxdta.io import read_demand, read_network, read_routes
 from jaxdta.io.sources import Source
-from jaxdta.model.choice import Logit, PathSizeLogit
-from jaxdta.model.costs import GeneralisedCost, bpr
+from jaxdta.model.choice import Logit
+from jaxdta.model.costs import GeneralisedCost
 from jaxdta.network.paths import RoadGraph, name_pairs, road_graph
 from jaxdta.network.route_set import RouteSet, incidence_matrix
-from jaxdta.network.values import Counts, Demand, Network, Routes
+from jaxdta.network.values import Demand, Network, Routes
+from jaxdta.workflows.given.travel import choice_model, link_cost, path_length
 from jaxdta.workflows.options import Choice, check_choice, check_number
 from jaxdta.workflows.running import warn
-
-# A fit factors dense matrices over all links, and over the counted ones.
-MAX_LINKS, MAX_COUNTED = 15_000, 8_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +70,7 @@ class Study:
         return float(np.delete(self.demand.trips, self.pairs).sum())
 
     def choice(self, theta: float) -> Logit:
-        return (Logit if self.path_length is None else PathSizeLogit)(
-            jax.device_put(np.float64(theta))
-        )
+        return choice_model(theta, self.path_length)
 
     def reported_cost(self, cost: Float[np.ndarray, " link"]) -> Float[np.ndarray, " link"]:
         """Link costs with a closed link's infinite again."""
@@ -134,55 +128,12 @@ def load_study(
         routing = road_graph(network, demand.origin[pairs], demand.destination[pairs], zones)
     else:
         pairs, routing = _match_routes(network, demand, routes, travelling)
-    cost = GeneralisedCost(bpr(network, hours), jax.device_put(_fixed_cost(network, weights or {})))
+    cost = link_cost(network, weights or {}, hours)
     length = path_length(network) if choice == "path-size" else None
     study = Study(network, demand, pairs, routing, cost, length)
     if isinstance(routing, GivenRoutes):
         study.require_routes(routing.usable, "Add routes over open links for them")
     return study
-
-
-def load_counts(
-    study: Study, counts: Counts | Sequence[Counts] | Source, covariates: Sequence[str]
-) -> list[Counts]:
-    """Each period's counts, if they and the network are within the limits of a fit."""
-    n_links = len(study.network.link_ids)
-    if n_links > MAX_LINKS:
-        raise InputError(
-            f"The network has {n_links:,} links, and a fit takes at most {MAX_LINKS:,}. Cut it to "
-            "the study area."
-        )
-    if isinstance(counts, str | os.PathLike | pd.DataFrame):
-        periods = read_counts(counts, study.network, covariates)
-    else:
-        periods = [counts] if isinstance(counts, Counts) else list(counts)
-    if not periods:
-        raise InputError("There are no counts. Give at least one period.")
-    for period in periods:
-        if period.links[-1] >= n_links:
-            raise InputError(f"A count has a link position past the network's {n_links:,} links.")
-        if absent := [name for name in covariates if name not in period.covariates]:
-            raise InputError(f"The counts have no covariate {absent[0]}. Add it to them.")
-        if len(period.links) > MAX_COUNTED:
-            raise InputError(
-                f"{len(period.links):,} links are counted, and a fit takes at most "
-                f"{MAX_COUNTED:,}. Leave out links that repeat their neighbours' flow."
-            )
-    return periods
-
-
-def _fixed_cost(network: Network, weights: Mapping[str, float]) -> Float[np.ndarray, " link"]:
-    fixed = np.zeros(len(network.link_ids))
-    for name, weight in weights.items():
-        if weight is None or not np.isfinite(weight):
-            raise InputError(f"--weight {name} needs a finite number, not {weight}.")
-        fixed += weight * link_attribute(network, name, signed=True)
-    if (negative := network.free_flow_time + fixed < 0).any():
-        raise InputError(
-            f"--weight makes these links' cost negative: {name_some(network.link_ids[negative])}. "
-            "Use a weight nearer to 0."
-        )
-    return fixed
 
 
 def _require_trips(travelling: np.ndarray) -> Int[np.ndarray, " pair"]:
@@ -212,26 +163,3 @@ def _match_routes(
     pairs = _require_trips(travelling)
     usable_set = RouteSet(incidence[usable], np.searchsorted(pairs, row[usable]), len(pairs))
     return pairs, GivenRoutes(routes, np.flatnonzero(usable), usable_set)
-
-
-def link_attribute(
-    network: Network, name: str, *, signed: bool = False
-) -> Float[np.ndarray, " link"]:
-    if (values := network.attributes.get(name.lower())) is None:
-        known = ", ".join(network.attributes) or "none"
-        raise InputError(f"The network has no numeric column {name!r}. Its extra columns: {known}.")
-    if (bad := ~(np.isfinite(values) & ((values >= 0) | signed))).any():
-        fault, wanted = ("", "") if signed else (", negative", " of 0 or more")
-        raise InputError(
-            f"The network's {name} is empty{fault} or infinite on the links "
-            f"{name_some(network.link_ids[bad])}. Give each a number{wanted}."
-        )
-    return values
-
-
-def path_length(network: Network) -> Float[np.ndarray, " link"]:
-    """What overlap is measured in: length, else free-flow time, else the number of links."""
-    if "length" in network.attributes:
-        return link_attribute(network, "length")
-    time = np.nan_to_num(network.free_flow_time, posinf=0)
-    return time if time.any() else np.ones(len(time))

@@ -1,19 +1,14 @@
-"""The command that prepares counts, and how it and `check` report."""
+"""The command that prepares counts."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import jaxdta
 from jaxdta.cli.console import run
+from jaxdta.cli.summaries import describe_counts
 from jaxdta.workflows.file_options import DateOrder, Stamped
-
-if TYPE_CHECKING:
-    from jaxdta import Check, PreparedCounts
 
 Dates = Annotated[list[str] | None, typer.Option(metavar="DATE[..DATE]", help="As YYYY-MM-DD.")]
 
@@ -41,25 +36,4 @@ def prepare_counts(
     date_order: Annotated[DateOrder | None, typer.Option(help="For dates like 01/03/24.")] = None,
 ) -> None:
     """Add up detectors' readings into counts for fit."""
-    run(lambda: jaxdta.prepare_counts, _describe_counts, locals())
-
-
-def _describe_counts(result: PreparedCounts) -> Iterator[str]:
-    summary = result.summary
-    minutes = " and ".join(f"{length:g}" for length in summary["reading_minutes"])
-    yield f"{summary['counts']:,} counts on {summary['days']:,} days ({minutes}-minute readings)"
-    for name, hours in summary["hours"].items():
-        yield f"Fit {name} with --hours {hours:g}"
-
-
-def describe_check(result: Check) -> Iterator[str]:
-    summary = result.summary
-    if not result.errors:
-        yield f"Network: {summary['links']:,} links"
-        yield f"Demand: {summary['trips']:,.1f} trips in {summary['pairs']:,} pairs"
-        yield (
-            f"Counts: {summary['counts']:,} on {summary['counted_links']:,} links "
-            f"(days: {summary['days']:,}, periods: {summary['periods']:,})"
-        )
-    verdict = "Not ready to fit" if result.errors else "Ready to fit"
-    yield f"{verdict} (errors: {len(result.errors):,}, warnings: {len(summary['warnings']):,})"
+    run(lambda: jaxdta.prepare_counts, describe_counts, locals())
