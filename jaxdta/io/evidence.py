@@ -15,6 +15,7 @@ from jaxdta.errors import InputError, name_some
 from jaxdta.io.counts import link_positions
 from jaxdta.io.dates import parse_days
 from jaxdta.io.layout import MOST_CELLS
+from jaxdta.io.link_lists import split_items
 from jaxdta.io.missing import warn_if_coded
 from jaxdta.io.sources import Source, read_table
 from jaxdta.io.table import Table
@@ -57,7 +58,7 @@ def read_turns(source: Source, network: Network) -> dict[str | None, Turns]:
 
 def read_screenlines(source: Source, network: Network) -> dict[str | None, Screenlines]:
     table = _table(source, ("screenline", "links"))
-    names, members = table.filled("screenline"), [cell.split() for cell in table.filled("links")]
+    names, members = table.filled("screenline"), list(map(split_items, table.filled("links")))
     sizes = list(map(len, members))
     with table.located(np.repeat(table.lines, sizes)):
         links = link_positions(np.concatenate(members).astype(object), network)

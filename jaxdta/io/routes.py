@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Int, Shaped
 
 from jaxdta.errors import name_some
+from jaxdta.io.link_lists import split_items
 from jaxdta.io.sources import Source, read_table
 from jaxdta.io.table import Table, rank
 from jaxdta.network.checks import as_ids, refuse
@@ -57,7 +58,7 @@ def _split_links(
     entries, starts = array("q"), [0]
     # A route at a time, so that tens of millions of ids are never held as strings.
     for cell in cells.tolist():
-        entries.extend(map(places.__getitem__, cell.split()))
+        entries.extend(map(places.__getitem__, split_items(cell)))
         starts.append(len(entries))
     return np.array(list(places), dtype=object), np.asarray(entries), np.array(starts)
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from jaxdta.io.link_lists import as_item
 from jaxdta.network.route_set import row_blocks
 from jaxdta.network.route_tree import listed_tree
 from jaxdta.workflows.given.loading import Loaded
@@ -26,7 +27,7 @@ def route_table(study: Study, loaded: Loaded, link_cost: np.ndarray) -> pd.DataF
         origin, destination = study.demand.origin[pair], study.demand.destination[pair]
         ids = np.arange(1, len(order) + 1).astype(str)
         tree, flow = loaded.routes.tree, used_flow[order]
-    links, link_names = [], study.network.link_ids.astype(object)
+    links, link_names = [], np.array(list(map(as_item, study.network.link_ids.tolist())), object)
     for block in row_blocks(len(order)):
         starts, listed = tree.listed(order[block])
         names = link_names[listed].tolist()

@@ -137,7 +137,10 @@ def test_no_cheaper_route_remains(study):
     assert_allclose(best["cost"], least[pairs], rtol=1e-9)
 
 
-def test_written_routes_read_back_and_give_the_same_flows(study, tmp_path):
+@pytest.mark.parametrize("joiner", ["-", " to "])
+def test_written_routes_read_back_and_give_the_same_flows(study, tmp_path, joiner):
+    links = pd.read_csv(study["network"])
+    study = study | {"network": links.assign(link_id=links["link_id"].str.replace("-", joiner))}
     first = jaxdta.assign(**study, out=tmp_path)
     again = jaxdta.assign(**study, routes=tmp_path / "routes.csv")
     assert again.summary["warnings"] == []
