@@ -40,7 +40,7 @@ def git_url(source):
 def test_fit_runs_outside_the_checkout_once_installed(pytestconfig, town, tmp_path, package):
     source, target, work = (tmp_path / name for name in ("source", "target", "work"))
     shutil.copytree(pytestconfig.rootpath / "jaxdta", source / "jaxdta")
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(pytestconfig.rootpath / name, source)
     run(*PIP, "install", *OFFLINE, "--target", target, package(source))
     shutil.rmtree(source)
