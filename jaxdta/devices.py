@@ -26,8 +26,8 @@ def on_device(kind: str | None) -> AbstractContextManager[object]:
     except RuntimeError:
         raise InputError(
             f"--device {kind}: JAX finds no {kind.upper()}. An NVIDIA card needs its driver and "
-            'the cuda extra: pip install "jaxdta[cuda]". JAX_PLATFORMS, if set, must allow the '
-            "device. Or leave --device out."
+            'the cuda extra: pip install ".[cuda]" in a clone of jaxdta. JAX_PLATFORMS, if set, '
+            "must allow the device. Or leave --device out."
         ) from None
     return jax.default_device(first)
 

@@ -13,6 +13,8 @@ _LARGE_MEAN = 1e4
 
 
 class DemandLaw(eqx.Module):
+    """The distribution of a pair's trips on one day, given their mean."""
+
     @abstractmethod
     def excess_variance(self, mean: Float[Array, " pair"]) -> Float[Array, " pair"] | None:
         """Variance less mean; None where that is always zero, which saves its term."""

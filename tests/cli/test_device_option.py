@@ -24,7 +24,7 @@ def test_an_absent_gpu_is_one_error_that_names_the_extra(command, tmp_path):
     words = [command, *COMMANDS[command].split(), "--device", "gpu", "--out", str(tmp_path)]
     result = CliRunner().invoke(app, words, catch_exceptions=False)
     (line,) = result.stderr.splitlines()
-    assert result.exit_code == 2 and "jaxdta[cuda]" in line
+    assert result.exit_code == 2 and ".[cuda]" in line
     assert not any(tmp_path.iterdir())
 
 

@@ -15,7 +15,7 @@ try:
     from distributed import Client, KilledWorker, Security, as_completed
     from distributed.comm.addressing import resolve_address
 except ImportError:
-    raise InputError('--scheduler needs Dask. Run: pip install "jaxdta[dask]"') from None
+    raise InputError('--scheduler needs Dask. In a clone, run: pip install ".[dask]"') from None
 
 
 @dataclass(frozen=True)
