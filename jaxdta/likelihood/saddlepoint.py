@@ -4,6 +4,7 @@ With K the counts' cumulant function and K'(s) = x, log f(x) ≈ K(s) - s x - ½
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
@@ -12,8 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
+from scipy import special
 
 from jaxdta.compiled import compiled
+from jaxdta.devices import on_accelerator
 from jaxdta.likelihood.exact import TINY_MEAN, without_padding
 from jaxdta.likelihood.linalg import add_diagonal, cholesky
 from jaxdta.model.count_error import CountError
@@ -37,6 +40,10 @@ _TOLERANCE = 1e-12
 _RIDGE = 1e-12
 # Entries of K'' worked on at a time, over however many days that makes.
 _BATCH = 1_000_000
+# On a CPU, jaxlib shares a batch of 200,000 operations among threads, and can then deadlock.
+_CPU_OPERATIONS = 50_000
+# A false slope of this, times the root of the days, moves an estimate by half a standard error.
+_MOST_SLOPE = 0.3
 
 
 class Day(NamedTuple):
@@ -111,6 +118,38 @@ def saddlepoint_log_likelihood(
     require_double_precision()
     if days.with_error != (error is not None):
         raise ValueError("Give an error if, and only if, the days were arranged with_error.")
+    return days.repeats @ _each_day(_log_probability, route_flow, days, error) + days.constant
+
+
+def unsound_links(
+    route_flow: Float[Array, " route"], days: SaddlepointDays
+) -> Bool[np.ndarray, " link"]:
+    """The links whose counts follow so closely from others' that the saddlepoint misleads.
+
+    Near its mean, a difference of Poisson flows with variance v has the probability e^-v I₀(v).
+    The saddlepoint has 1 / √(2πv), which grows without limit and so draws estimates to v = 0.
+    """
+    variance = np.nan_to_num(_conditional_variances(route_flow, days))
+    false_slope = 1 / 2 - variance * (1 - special.i1e(variance) / special.i0e(variance))
+    repeats = np.asarray(days.repeats)
+    n_days = repeats @ np.asarray(days.days.free | days.days.empty)
+    return repeats @ np.maximum(false_slope, 0) > _MOST_SLOPE * np.sqrt(n_days)
+
+
+@compiled
+def _conditional_variances(
+    route_flow: Float[Array, " route"], days: SaddlepointDays
+) -> Float[Array, "day link"]:
+    """Of each count given those before it. No whole-number sum varies less than the least."""
+    return _each_day(lambda one: jnp.diag(_saddlepoint(one)[1]) ** 2, route_flow, days, None)
+
+
+def _each_day(
+    function: Callable[["_Cumulant"], Array],
+    route_flow: Float[Array, " route"],
+    days: SaddlepointDays,
+    error: CountError | None,
+) -> Float[Array, "day *result"]:
     links, (n_days, n_links) = days.links, days.days.counts.shape
     route_flow = without_padding(route_flow, len(links.pair))
     mean = sum_by(route_flow, links.merged_row, days.days.possible.shape[1])
@@ -118,13 +157,14 @@ def saddlepoint_log_likelihood(
         error = jax.tree.map(lambda part: jnp.broadcast_to(part, n_links).astype(float), error)
 
     def one_day(day: Day) -> Array:
-        return _log_probability(_Cumulant(links, mean, day, error))
+        return function(_Cumulant(links, mean, day, error))
 
+    most_days = _BATCH // n_links**2 if on_accelerator() else _CPU_OPERATIONS // n_links**3
     # Whole batches, so that no remainder is compiled apart.
-    n_batches = min(n_days, -(-n_days * n_links**2 // _BATCH))
+    n_batches = -(-n_days // max(most_days, 1))
     size = -(-n_days // n_batches)
     padded = jax.tree.map(lambda part: part[np.arange(n_batches * size) % n_days], days.days)
-    return days.repeats @ jax.lax.map(one_day, padded, batch_size=size)[:n_days] + days.constant
+    return jax.lax.map(one_day, padded, batch_size=size)[:n_days]
 
 
 class _Cumulant(NamedTuple):

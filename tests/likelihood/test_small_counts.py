@@ -1,3 +1,5 @@
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -5,11 +7,16 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from jaxdta.likelihood.exact import arrange_exact, exact_log_likelihood
-from jaxdta.likelihood.saddlepoint import arrange_saddlepoint, saddlepoint_log_likelihood
+from jaxdta.likelihood.saddlepoint import (
+    arrange_saddlepoint,
+    saddlepoint_log_likelihood,
+    unsound_links,
+)
 from jaxdta.model.count_error import CountError
 from jaxdta.network.feasibility import Infeasible, TooLarge
 from tests.builders import assert_gradient, central_difference
 from tests.small_counts import (
+    SHARED_ROAD,
     TRIANGLE,
     box,
     count_probability,
@@ -90,6 +97,25 @@ def test_where_counts_fix_the_flows_the_saddlepoint_is_stirlings_formula():
     for mean in np.array([[1, 2, 0.5], [1e-9, 1e-3, 1e4]]):
         expected = stats.poisson.logpmf(flows, mean).sum() + stirling.sum()
         assert_allclose(saddlepoint_log_likelihood(mean, days), expected, 1e-9)
+
+
+def test_a_link_is_unsound_just_where_the_saddlepoint_gives_too_much_probability():
+    values = np.array([[6.0, 6], [8, 8], [5, 6]])
+    days = arrange_saddlepoint(*routes_of(SHARED_ROAD), values)
+    for side, unsound in ((1.0, False), (0.02, True)):
+        mean = np.array([side, 6, side])
+        exact = enumerated_log_likelihood(SHARED_ROAD, values, mean)
+        assert (saddlepoint_log_likelihood(mean, days) > exact + 1) == unsound
+        assert unsound_links(mean, days).tolist() == [False, unsound]
+
+
+def test_the_saddlepoint_makes_no_batch_of_factorisations_that_jaxlib_could_deadlock_on():
+    n_links, values = 30, np.arange(1.0, 13)[:, None] + np.zeros(30)
+    days = arrange_saddlepoint(*routes_of(np.eye(n_links)), values)
+    with jax.default_device(jax.devices("cpu")[0]):
+        program = str(jax.make_jaxpr(saddlepoint_log_likelihood)(np.ones(n_links), days))
+    sizes = [int(size) for size in re.findall(r"f64\[(\d+),30,30\] = cholesky", program)]
+    assert sizes and max(sizes) * n_links**3 < 200_000
 
 
 def test_the_saddlepoint_follows_the_exact_likelihood_through_gaps_and_dependent_links():

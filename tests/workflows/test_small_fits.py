@@ -4,9 +4,9 @@ from numpy.testing import assert_allclose
 
 import jaxdta
 from jaxdta import InputError
-from jaxdta.workflows.fitting import likelihoods
+from jaxdta.workflows.fitting import likelihoods, small_setup
 from jaxdta.workflows.fitting.likelihoods import overdispersed
-from tests.small_counts import SHARED_ROAD, enumerated_log_likelihood, shared_road
+from tests.small_counts import SHARED_ROAD, enumerated_log_likelihood, routes_of, shared_road
 
 
 def test_the_exact_maximum_of_the_figure_of_eight_is_on_the_boundary(tmp_path):
@@ -72,6 +72,45 @@ def test_counts_that_need_a_negative_flow_are_named():
     study["demand"] = jaxdta.Demand(["a", "a", "b"], ["b", "c", "c"], [0, 1, 1])
     with pytest.raises(InputError, match=r"day 1. Links in conflict: 0 \(count 4\), 1 \(count 1\)"):
         jaxdta.fit(**study, likelihood="saddlepoint")
+
+
+def nearly_equal_counts():
+    flows = np.random.default_rng(0).poisson([0.05, 6, 0.05], (40, 3))
+    demand = jaxdta.Demand(["a", "a", "b"], ["b", "c", "c"], [0.05, 6, 0.05])
+    return shared_road(flows @ SHARED_ROAD.T) | {"demand": demand}
+
+
+def test_a_saddlepoint_that_was_asked_for_warns_where_it_fails():
+    result = jaxdta.fit(**nearly_equal_counts(), likelihood="saddlepoint")
+    assert result.od["estimate"][0] < 0.05 / 10
+    assert any("Do not trust" in note and "links 1." in note for note in result.summary["warnings"])
+
+
+@pytest.mark.parametrize(("most_work", "expected"), [(10**7, "exact"), (0, "gaussian")])
+def test_auto_leaves_the_saddlepoint_where_it_fails(monkeypatch, most_work, expected):
+    """The other likelihoods' fits are tested elsewhere, so here they only arrange their counts."""
+    study, fit_periods = nearly_equal_counts(), likelihoods.calibrate_periods
+
+    class Stop(Exception):
+        pass
+
+    def chosen(fits, likelihood, reason):
+        assert fits == [] and likelihood == expected and "the saddlepoint fails" in reason
+        raise Stop
+
+    def only_auto(periods, specification, search):
+        if specification.likelihood == "auto":
+            return fit_periods(periods, specification, search)
+        if specification.likelihood == "exact":
+            small_setup.arrange_small("exact", *routes_of(SHARED_ROAD), study["counts"].values)
+        return []
+
+    monkeypatch.setattr(small_setup, "_QUICK_WORK", 0)
+    monkeypatch.setattr(small_setup, "MAX_WORK", most_work)
+    monkeypatch.setattr(likelihoods, "calibrate_periods", only_auto)
+    monkeypatch.setattr(likelihoods, "Chosen", chosen)
+    with pytest.raises(Stop):
+        jaxdta.fit(**study)
 
 
 @pytest.mark.parametrize(("dispersion", "least", "most"), [(1e-9, 0, 0.05), (0.3, 0.9, 1)])

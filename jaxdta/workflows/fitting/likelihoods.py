@@ -1,6 +1,7 @@
 """Choose a fit's likelihood, say why, and find the mode under it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-from jaxdta.errors import InputError
+from jaxdta.errors import InputError, name_some
+from jaxdta.inference.rounds import settle
 from jaxdta.likelihood.exact import ExactDays
-from jaxdta.likelihood.saddlepoint import arrange_saddlepoint
+from jaxdta.likelihood.saddlepoint import SaddlepointDays, arrange_saddlepoint, unsound_links
 from jaxdta.network.calendar import Calendar
 from jaxdta.network.feasibility import TooLarge
 from jaxdta.network.values import Routes
@@ -22,6 +24,7 @@ from jaxdta.workflows.fitting.stack import Stack
 from jaxdta.workflows.given.periods import Period
 from jaxdta.workflows.given.study import GivenRoutes
 from jaxdta.workflows.options import Likelihood, Model
+from jaxdta.workflows.running import warn
 
 # "auto" leaves the Gaussian if half the links' mean counts are this or less, in a small study.
 SMALL_COUNT = 10
@@ -73,7 +76,12 @@ def calibrate_with(
         else:
             if all(isinstance(one.solution.problem.small, ExactDays) for one in fits):
                 return Chosen(fits, "exact", _SMALL)
-            return Chosen(fits, "saddlepoint", f"{_SMALL}, but the exact sum would be slow")
+            if not (flaw := _saddlepoint_flaw(fits)):
+                return Chosen(fits, "saddlepoint", f"{_SMALL}, but the exact sum would be slow")
+            with suppress(TooLarge):
+                fits = _on_routes("exact", periods, routed, specification, search)
+                return Chosen(fits, "exact", f"{_SMALL}. The exact sum is slow, but {flaw}")
+            reason = f"the counts are small, but the exact sum is too large, and {flaw}"
     if not (routed and specification.robust):
         routed = calibrate_periods(periods, specification, search)
     return Chosen(routed, "gaussian", reason)
@@ -97,8 +105,30 @@ def _as_asked(
         if not may_sample:
             raise
         fits = _on_routes("saddlepoint", periods, routed, specification, search)
+        if _saddlepoint_flaw(fits):
+            fits = _on_routes("gaussian", periods, routed, specification, search)
         return Chosen(fits, likelihood, _SAMPLED, by_sampling=True)
+    if flaw := _saddlepoint_flaw(fits):
+        warn(
+            f"Do not trust this fit: {flaw}. Small flows may be far too low, and the "
+            "log-likelihood too high. Use --likelihood exact, or leave --likelihood out."
+        )
     return Chosen(fits, likelihood, "as asked")
+
+
+def _saddlepoint_flaw(fits: Sequence[Calibration]) -> str | None:
+    """Why the saddlepoint is wrong at these fits' estimates, if they use it and it is."""
+    ids = []
+    for fit in fits:
+        problem, progress = fit.solution.problem, fit.solution.progress
+        if isinstance(problem.small, SaddlepointDays):
+            route_flow = settle(problem, progress.effects, progress.flow).route_flow
+            unsound = fit.on_counted(unsound_links(route_flow, problem.small)) > 0
+            ids += fit.period.study.network.link_ids[unsound].tolist()
+    if not ids:
+        return None
+    links = name_some(list(dict.fromkeys(ids)))
+    return f"the saddlepoint fails where a count all but follows from others, as on links {links}"
 
 
 def why_sample_days(
