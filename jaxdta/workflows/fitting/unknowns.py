@@ -206,7 +206,6 @@ def _pairs(
 
 def _behaviour(stack: Stack, units: dict[str, Unit], trip_cost: float) -> Behaviour:
     period = stack.periods[0]
-    n_roads = len(period.study.network.link_ids)
     cost = jax.device_get(period.study.cost)
     time: BPR = jax.tree.map(lambda values: stack.links(values, 1.0), cost.time)
     time = BPR(stack.links(cost.time.free_flow_time), time.capacity, time.alpha, time.beta)  # pyright: ignore[reportArgumentType]
@@ -216,7 +215,9 @@ def _behaviour(stack: Stack, units: dict[str, Unit], trip_cost: float) -> Behavi
     }
     factors = {"cost": Term((stack.n_links,))}
     if stack.pooled:
-        of_link, road = map(stack.links, np.indices((len(stack.periods), n_roads), np.int32))
+        # A spare link has an effect of its own, so that its error stays at zero.
+        places = np.indices((len(stack.periods), stack.roads_a_period), np.int32).reshape(2, -1)
+        of_link, road = np.pad(places, ((0, 0), (0, stack.n_links - stack.n_roads)))
         factors = {
             "cost": _term((stack.roads_a_period,), road),
             "period_cost": Term((stack.n_links,)),
