@@ -61,7 +61,9 @@ def _traces(stack: Stack, routes: RouteSet, padded_routes: int) -> Iterator[_Par
     none = np.zeros(len(routes) // len(stack.periods))
     traced = np.concatenate([none if one.traced is None else one.traced for one in stack.periods])
     sampled = np.bincount(routes.pair, traced, routes.n_pairs)[routes.pair] > 0
-    first = np.unique(routes.pair, return_index=True)[1][routes.pair[sampled]]
+    # Spare pairs leave gaps in the numbers.
+    _, firsts, pair = np.unique(routes.pair, return_index=True, return_inverse=True)
+    first = firsts[pair[sampled]]
     links = np.unique((routes.incidence[sampled] - routes.incidence[first]).indices)
     if len(links := links[links < stack.n_roads]):
         padded = np.pad(traced, (0, padded_routes - len(traced)))
