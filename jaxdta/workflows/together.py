@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from contextvars import copy_context
 from functools import partial
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -18,6 +19,7 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 
 from jaxdta import lockstep
+from jaxdta.compiled import make_room
 from jaxdta.devices import devices_in_use, on_accelerator, on_device
 from jaxdta.errors import InputError
 from jaxdta.inference.stacked import Form, call_stacked, split_call
@@ -33,6 +35,8 @@ _WAVE_BYTES = 2**31
 # A larger fit keeps the device busy by itself.
 _MOST_FOOTPRINT = 2**28
 _MOST_THREADS = 8
+# The compiled code of only so many shapes of fit is sure to find room in a process at once.
+_MOST_FORMS = 6
 
 
 def run_together(
@@ -156,12 +160,16 @@ class _Conductor:
         return [(job, self.lengths[sizing.kind].copy) for job, sizing in asking]
 
     def _stepped(self, asking: list[tuple[_Job, Step]]) -> list[tuple[_Job, Callable[[], Any]]]:
-        """All calls start now, so the device works on while the first jobs take their results."""
+        """All calls start now, so the device works on while the first jobs take their results.
+
+        If there are many forms, the later ones wait until the first have no more steps to take.
+        """
+        make_room()
         alike, answers = defaultdict(list), []
         for job, step in asking:
             form, arrays = split_call(step.function, step.arguments)
             alike[form].append((job, arrays))
-        for form, members in alike.items():
+        for form, members in islice(alike.items(), _MOST_FORMS):
             known = form in self.widths
             width = self.widths[form] = (
                 self.widths[form] if self.widths.get(form, 1) > 1 else min(self.lanes, len(members))

@@ -85,6 +85,22 @@ def test_jobs_of_a_kind_share_lengths_which_later_waves_keep_if_they_fit():
     assert job("a", 5) == [15]
 
 
+def test_a_wave_of_many_shapes_needs_the_code_of_only_a_few_at_a_time(monkeypatch):
+    turns = []
+
+    def step(values):
+        turns[-1].append(len(values))
+
+    def job(length):
+        join(1)
+        for _ in range(3):
+            in_step(step, np.zeros(length))
+
+    monkeypatch.setattr(together, "make_room", lambda: turns.append([]))
+    all_together(partial(job, length) for length in range(8))
+    assert list(map(sorted, turns)) == 3 * [[0, 1, 2, 3, 4, 5]] + 3 * [[6, 7]]
+
+
 def test_each_job_keeps_its_own_warnings():
     def job(name):
         with running() as notes:
