@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -102,7 +102,7 @@ def unknowns(
     behaviour = _behaviour(stack, units, trip_cost)
 
     terms = pairs.terms | behaviour.factors
-    first = {kind: np.zeros(term.shape) for kind, term in terms.items()}
+    first: dict[str, Any] = {kind: np.zeros(term.shape) for kind, term in terms.items()}
     first |= {kind: np.float64(prior.centre) for kind, prior in after.scalars.items()}
     first["scale"] = scales.mean()
     if stack.pooled and held.get("period_scale_sd") != 0:
