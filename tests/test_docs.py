@@ -1,5 +1,7 @@
-"""Run the examples, and the code and commands of each page, in a copy of `examples/`."""
+"""Run the examples and each page's code and commands, and hold the pages against the source."""
 
+import ast
+import inspect
 import re
 import shlex
 import shutil
@@ -10,6 +12,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+
+import jaxdta
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -50,6 +54,57 @@ def python(tmp_path):
 def test_a_pages_code_and_commands_run(python, tmp_path, page):
     (tmp_path / "page.py").write_text(script_of(page.read_text("utf-8")), "utf-8")
     python("page.py")
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
+
+
+def test_every_public_name_is_on_the_python_page_and_has_a_docstring_and_types():
+    named = re.findall(r"`(\w+)[`(]", prose(ROOT / "docs/python.md"))
+    assert set(jaxdta.__all__) - set(named) == set()
+    for name in jaxdta.__all__:
+        public = inspect.unwrap(getattr(jaxdta, name))
+        # A dataclass makes up a docstring from its signature.
+        assert public.__doc__ and not public.__doc__.startswith(f"{name}("), name
+        if not inspect.isclass(public):
+            assert {*inspect.signature(public).parameters, "return"} <= {*public.__annotations__}
+
+
+def test_troubleshooting_quotes_real_messages():
+    trees = (ast.parse(file.read_text("utf-8")) for file in ROOT.glob("jaxdta/**/*.py"))
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    texts = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    cells = re.findall(r"^\| (`.*?`) \|", prose(ROOT / "docs/troubleshooting.md"), re.MULTILINE)
+    quotes = re.findall(r"`(.*?)`", " ".join(cells))
+    assert quotes and [quote for quote in quotes if quote not in texts] == []
+
+
+def test_the_architecture_names_real_modules():
+    modules = re.findall(r"`([\w/]+(?:\.py|/))`", prose(ROOT / "docs/architecture.md"))
+    assert modules and [name for name in modules if not any(_matches(name))] == []
+
+
+def _matches(name):
+    yield from ROOT.glob(name)
+    yield from ROOT.glob(f"jaxdta/**/{name}")
 
 
 def test_only_python_blocks_and_jaxdta_commands_are_taken_from_a_page():
