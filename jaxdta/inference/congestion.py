@@ -1,4 +1,9 @@
-"""How congestion damps a change in the links' loading or disutility."""
+"""How congestion damps a change in the links' loading or disutility.
+
+No matrix here has a row and a column for every link. Dense algebra is kept to the `active` links:
+those that the data read, and those where congestion pushes back hardest. That is exact if they
+include all links whose cost rises with flow. Otherwise the others' costs are taken as constant.
+"""
 
 from typing import NamedTuple
 
@@ -7,71 +12,110 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from jaxdta.inference.link_rows import LinkRows, picked, side_by_side
-from jaxdta.likelihood.linalg import cholesky
+from jaxdta.likelihood.linalg import add_diagonal, cholesky, product
+from jaxdta.model.shares import PairShares
+
+# The link of a row that is only padding.
+NO_LINK = 2**30
+
+
+def rows_at(values: Float[Array, "link *column"], links: Int[Array, " chosen"]) -> Array:
+    """`values[links]`, with zeros for `NO_LINK`."""
+    return jnp.asarray(values).at[links].get(mode="fill", fill_value=0)
+
+
+class Active(NamedTuple):
+    """Some `links`, and each link's `place` among them, which is -1 for the others."""
+
+    links: Int[Array, " active"]
+    place: Int[Array, " link"]
+
+    @classmethod
+    def of(cls, links: Int[Array, " active"], n_links: int) -> "Active":
+        return cls(links, jnp.full(n_links, -1).at[links].set(jnp.arange(len(links))))
+
+    def positions(self, links: Int[Array, " chosen"]) -> Int[Array, " chosen"]:
+        return self.place.at[links].get(mode="fill", fill_value=NO_LINK)
+
+    def spread(self, values: Float[Array, "*row active"]) -> Float[Array, "*row link"]:
+        """With zeros for the other links."""
+        return jnp.zeros((*values.shape[:-1], len(self.place))).at[..., self.links].set(values)
+
+    def widened(self, links: Int[Array, " more"]) -> "Active":
+        """These links first, and then enough others to include `links`."""
+        n_links = len(self.place)
+        if not (more := min(len(links), n_links - len(self.links))):
+            return self
+        wanted = jnp.zeros(n_links).at[links].set(1).at[self.links].set(-1)
+        return Active.of(jnp.append(self.links, jax.lax.top_k(wanted, more)[1]), n_links)
+
+
+def stiffest(
+    shares: PairShares, demand: Array, slope: Array, read: Int[Array, " row"], size: int
+) -> Active:
+    """The links that are `read`, and those with the largest diagonal of Ψ D."""
+    if size >= len(slope):
+        return Active(jnp.arange(len(slope)), jnp.arange(len(slope)))
+    stiffness = (slope * shares.choice_variance(demand)).at[read].set(jnp.inf)
+    # In the network's order, which keeps neighbours together in memory.
+    return Active.of(jnp.sort(jax.lax.top_k(stiffness, size)[1]), len(slope))
 
 
 class Congestion(NamedTuple):
-    """(I + theta Ψ D)⁻¹ for each block of links, factored over those whose cost responds to flow.
+    """(I + theta Ψ D)⁻¹, with D on the first of the `active` links alone.
 
-    `scaled` is D^½ Ψ on those links, and `factor` is Cholesky's of I + theta D^½ Ψ D^½.
+    `choice_rows` are all the active links' rows of Ψ, and `factor` is Cholesky's of
+    I + theta D^½ Ψ D^½.
     """
 
     theta: Float[Array, ""]
-    links: Int[Array, " congestible"]
-    choice_covariance: Float[Array, "block width width"]
-    root_slope: Float[Array, "block congestible"]
-    scaled: Float[Array, "block congestible width"]
-    factor: Float[Array, "block congestible congestible"]
+    active: Active
+    choice_rows: Float[Array, "active link"]
+    root_slope: Float[Array, " stiff"]
+    factor: Float[Array, "stiff stiff"]
 
-    def solve(self, right: Float[Array, "block congestible n"]) -> Array:
-        return jax.lax.map(
-            lambda block: cho_solve((block[0], True), block[1]), (self.factor, right)
-        )
+    @property
+    def stiff(self) -> Int[Array, " stiff"]:
+        return self.active.links[: len(self.root_slope)]
 
-    def respond(self, rows: Array, of_choice: Array) -> tuple[Array, Array]:
-        """How `rows` @ flow follows each link's loading and disutility. `of_choice` is rows @ Ψ."""
-        pushed = of_choice[:, :, self.links] * self.root_slope[:, None, :]
-        feedback = self.theta * self.solve(pushed.mT).mT
-        to_loading = rows.at[:, :, self.links].add(-feedback * self.root_slope[:, None, :])
-        return to_loading, feedback @ self.scaled - of_choice
+    def cost_rise(self, loading: Float[Array, "row stiff"], rough: bool = False) -> Array:
+        """The rise in disutility that a rise in loading ends in. Its matrix is symmetric."""
+        kind = jnp.float32 if rough else float
+        pushed = (loading * self.root_slope[None]).astype(kind)
+        solved = cho_solve((self.factor.astype(kind), True), pushed.T).T
+        return self.theta * self.root_slope[None] * solved.astype(float)
+
+    def settled(self, loading: Float[Array, " link"]) -> Float[Array, " link"]:
+        """The change in flows that a change in loading ends in."""
+        (rise,) = self.cost_rise(loading[None, self.stiff])
+        return loading - rise @ self.choice_rows[: len(rise)]
+
+    def responses(
+        self, links: Int[Array, " chosen"], by_flow: Float[Array, "other link"], rough: bool
+    ) -> tuple[Float[Array, "row active"], Float[Array, "row link"]]:
+        """How the flows on `links`, and then `by_flow` @ flow, follow loading and disutility."""
+        at, by_active = self.active.positions(links), by_flow[:, self.active.links]
+        rows = jnp.vstack([jax.nn.one_hot(at, len(self.choice_rows)), by_active])
+        of_choice = jnp.vstack([rows_at(self.choice_rows, at), by_active @ self.choice_rows])
+        feedback = self.cost_rise(of_choice[:, self.stiff], rough)
+        returned = product(feedback, self.choice_rows[: len(self.stiff)], rough)
+        return rows.at[:, : len(self.stiff)].add(-feedback), returned - of_choice
 
     def elasticity(self, error: Float[Array, " link"], cost: Float[Array, " link"]) -> Array:
         """The share of these cost errors' pull that congestion does not cancel."""
-        shape = len(self.factor), -1, 1
-        relative = (error / jnp.where(cost > 0, cost, 1)).reshape(shape)[:, self.links]
-        pushed = self.scaled @ (error * cost).reshape(shape)
-        cancelled = jnp.vdot(pushed, self.solve(self.root_slope[:, :, None] * relative))
-        return jnp.clip(1 - self.theta * cancelled / jnp.where(error.any(), error @ error, 1), 0, 1)
+        relative = (error / jnp.where(cost > 0, cost, 1))[self.stiff]
+        pushed = self.choice_rows[: len(relative)] @ (error * cost)
+        cancelled = jnp.vdot(pushed, self.cost_rise(relative[None]))
+        return jnp.clip(1 - cancelled / jnp.where(error.any(), error @ error, 1), 0, 1)
 
 
 def factor_congestion(
-    links: Int[Array, " congestible"], theta: Array, choice_covariance: Array, slope: Array
+    active: Active, n_stiff: int, shares: PairShares, demand: Array, theta: Array, slope: Array
 ) -> Congestion:
-    root_slope = jnp.sqrt(slope).reshape(len(choice_covariance), -1)[:, links]
-    scaled = root_slope[:, :, None] * choice_covariance[:, links]
-    stiffness = theta * scaled[:, :, links] * root_slope[:, None, :]
-    # A block at a time, since jaxlib can deadlock on two batches of factorisations.
-    factor = jax.lax.map(cholesky, stiffness + jnp.eye(len(links))[None])
-    return Congestion(theta, links, choice_covariance, root_slope, scaled, factor)
-
-
-def responses(
-    congestion: Congestion, links: Int[Array, " chosen"] | None, by_flow: Float[Array, "row link"]
-) -> tuple[LinkRows, LinkRows]:
-    """`respond` for the flows on `links`, or on all links, and then for `by_flow` @ flow."""
-    of_choice = congestion.choice_covariance
-    n_blocks, width, _ = of_choice.shape
-    unit = jnp.broadcast_to(jnp.eye(width), of_choice.shape)
-    rows = by_flow.reshape(len(by_flow), n_blocks, width).swapaxes(0, 1)
-    both, blocks = (rows, rows @ of_choice), (None, None)
-    if links is None and n_blocks == 1:
-        links = jnp.arange(width)
-    if links is None:
-        blocks = congestion.respond(unit, of_choice)
-    else:
-        both = map(
-            jnp.hstack, zip((picked(unit, links), picked(of_choice, links)), both, strict=True)
-        )
-    to_loading, to_disutility = map(LinkRows, blocks, map(side_by_side, congestion.respond(*both)))
-    return to_loading, to_disutility
+    choice_rows = shares.choice_rows(demand, active.place, len(active.links))
+    stiff = active.links[:n_stiff]
+    root_slope = jnp.sqrt(slope[stiff])
+    stiffness = theta * jnp.outer(root_slope, root_slope) * choice_rows[:n_stiff, stiff]
+    return Congestion(
+        theta, active, choice_rows, root_slope, cholesky(add_diagonal(stiffness, 1.0))
+    )

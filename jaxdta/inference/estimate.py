@@ -11,7 +11,8 @@ from jaxtyping import Array, Bool, Float
 
 from jaxdta.compiled import compiled, return_memory
 from jaxdta.inference.insight import Insight, insight
-from jaxdta.inference.laplace import Variances, laplace, link_space
+from jaxdta.inference.laplace import Variances, laplace
+from jaxdta.inference.link_space import link_space
 from jaxdta.inference.pair_noise import extra_variance
 from jaxdta.inference.posterior import Posterior
 from jaxdta.inference.priors import THETA_LIMIT, Scalars

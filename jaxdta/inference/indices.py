@@ -23,9 +23,3 @@ class Indices(NamedTuple):
 
     def pair_shares(self, probability: Float[Array, " option"]) -> PairShares:
         return PairShares(self.routes, self.set_detours, probability)
-
-    def choice_covariance(
-        self, probability: Float[Array, " option"], travellers: Float[Array, " pair"], n_blocks: int
-    ) -> Float[Array, "block width width"]:
-        """Ψ, the covariance of these travellers' link flows that route choice alone causes."""
-        return self.pair_shares(probability).choice_covariance(travellers, n_blocks)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from jaxdta.inference.laplace import LinkSpace
+from jaxdta.inference.link_space import LinkSpace
 from jaxdta.inference.posterior import Posterior
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.terms import Effects
@@ -38,7 +38,8 @@ def insight(
     flow: Float[Array, " link"],
 ) -> Insight:
     counted, mean = problem.counted, posterior.noise.mean
-    residual = jnp.concatenate([mean - problem.on_counted(flow), *space.source_residuals])
+    of_sources = [reading.residual for reading in space.response.readings]
+    residual = jnp.concatenate([mean - problem.on_counted(flow), *of_sources])
     residual += space.jacobian.forward(posterior.assumptions.off_centre(effects))
     root = space.root[:, : len(counted)]
     weighted = (space.root @ residual) @ root
@@ -50,8 +51,10 @@ def insight(
         together = cross_product(root) * (link[:, None] == link[None, :])
         left_out = mean - cho_solve((cholesky(together), True), weighted)
 
-    roads = slice(problem.n_roads)
-    covariance, flow = space.flow_covariance[roads, roads], flow[roads]
+    is_road = jnp.arange(len(flow)) < problem.n_roads
+    uncounted, whole = is_road.at[counted].set(False)[space.links], is_road @ space.flow_variance
+    covariance = space.flow_covariance * jnp.outer(is_road[space.links], is_road[space.links])
+    flow = flow[space.links]
     noise = 1 + flow + (_NEW_COUNT_ERROR * flow) ** 2
 
     # The covariance is downdated implicitly: by the rows of `used`, one for each link chosen.
@@ -65,7 +68,6 @@ def insight(
         squares += row**2 * (row @ row) - 2 * row * crossed
         return (used.at[turn].set(row), squares, open_links.at[best].set(False)), (best, gain[best])
 
-    uncounted = jnp.ones(len(flow), bool).at[counted].set(False)
     first = jnp.zeros((_SUGGESTIONS, len(flow))), jnp.sum(covariance**2, axis=0), uncounted
     _, (links, gains) = jax.lax.scan(choose, first, jnp.arange(_SUGGESTIONS))
-    return Insight(left_out, links, gains / jnp.maximum(jnp.trace(covariance), 1e-300))
+    return Insight(left_out, space.links[links], gains / jnp.maximum(whole, 1e-300))

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 from jaxdta.compiled import compiled
 from jaxdta.inference.priors import Assumptions, Scalars
 from jaxdta.inference.problem import Problem
-from jaxdta.inference.sensitivity import Sensitivity, sensitivity, total_covariance
+from jaxdta.inference.sensitivity import Sensitivity, respond, total_covariance
 from jaxdta.inference.terms import Effects
 from jaxdta.likelihood.gaussian import Pooled
 from jaxdta.likelihood.linalg import add_diagonal
@@ -90,7 +90,7 @@ def linearise(
     Noise is scaled by the flows here and then held, so it is never read as more demand.
     """
     counted, pooling = problem.counted, problem.pooling
-    jacobian, readings = sensitivity(problem, effects, state.flow, counted, last_elasticity, pace)
+    jacobian, readings, *_ = respond(problem, effects, state.flow, None, last_elasticity, pace)
     flow, count = problem.on_counted(state.flow), problem.days.average
     # Errors sized by the count would favour low counts, so it matters only far above the flow.
     level = jnp.maximum(flow, count / 2)

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.behaviour import Behaviour
+from jaxdta.inference.congestion import rows_at
 from jaxdta.inference.indices import Indices
-from jaxdta.inference.link_rows import rows_at
 from jaxdta.inference.pairs import Pairs
 from jaxdta.inference.sources import Source
 from jaxdta.inference.terms import Effects
@@ -35,7 +35,7 @@ class Pooling(NamedTuple):
 class Problem(eqx.Module):
     """The data are rows: the counted links, perhaps some padding, and each source's readings.
 
-    The links fall into `n_blocks` equal runs that share no route, and `congestible` is within one.
+    Dense algebra is on `n_active` of the links, and partly in single precision if `rough`.
     Links past the first `n_roads` stand for turns and totals. `law` lends its form only. Only least
     squares has a `sample`, and only the exact and saddlepoint likelihoods have `small` counts. A
     day-to-day fit has a `sample` too, and a `scatter` in place of that of independent days.
@@ -45,12 +45,12 @@ class Problem(eqx.Module):
     pairs: Pairs
     behaviour: Behaviour
     law: DemandLaw
-    congestible: Int[Array, " congestible"]
     counted: Int[Array, " counted"]
     days: Days
     least_variance: Float[Array, " counted"]
     n_roads: int = eqx.field(static=True)
-    n_blocks: int = eqx.field(static=True)
+    n_active: int = eqx.field(static=True)
+    rough: bool = eqx.field(static=True)
     sample: Sample | None = None
     sources: tuple[Source, ...] = ()
     pooling: Pooling | None = None

@@ -11,6 +11,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float, Int
 
 from jaxdta.inference.behaviour import Behaviour
+from jaxdta.inference.congestion import Active
 from jaxdta.inference.indices import Indices
 from jaxdta.inference.terms import Effects
 from jaxdta.likelihood.linalg import add_diagonal, cholesky, normal_log_density
@@ -121,8 +122,10 @@ class Traces(Source):
         cost = behaviour.link_cost(effects)(flow)
         probability, _ = behaviour.route_choice(effects).choose(routes.options, cost)
         travellers = sum_by(self.traced, routes.pair, routes.n_pairs)
-        (of_choice,) = indices.choice_covariance(probability, travellers, 1)
-        information = of_choice[self.links][:, self.links]
+        place = Active.of(self.links, len(flow)).place
+        information = indices.pair_shares(probability).choice_gram(
+            travellers, place, len(self.links)
+        )
         factor = cholesky(add_diagonal(information, _RIDGE * (1 + travellers.sum())))
         expected = travellers[routes.pair] * routes.of_route(probability)
         score = routes.link_flow(expected - self.traced)[self.links]

@@ -20,9 +20,18 @@ def whitener(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
     return solve_triangular(cholesky(matrix), jnp.eye(len(matrix)), lower=True)
 
 
-def cross_product(rows: Float[Array, "row n"]) -> Float[Array, "n n"]:
+def product(left: Float[Array, "a b"], right: Float[Array, "b c"], rough: bool) -> Array:
+    """left @ right. A `rough` one is summed in single precision, in under half the time."""
+    if not rough:
+        return left @ right
+    single = left.astype(jnp.float32), right.astype(jnp.float32)
+    # A GPU would otherwise keep only three digits.
+    return jnp.matmul(*single, precision="highest").astype(left.dtype)
+
+
+def cross_product(rows: Float[Array, "row n"], rough: bool = False) -> Float[Array, "n n"]:
     """rowsᵀ rows. On the CPU a product is far slower if the transpose is folded into it."""
-    return jax.lax.optimization_barrier(rows.T) @ rows
+    return product(jax.lax.optimization_barrier(rows.T), rows, rough)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))

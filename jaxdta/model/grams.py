@@ -30,18 +30,10 @@ def sum_gram(
 ) -> Float[Array, "n n"]:
     """The sum of the terms' Gram matrices, on all links or on a subset of them."""
     if place is None:
-        return block_gram(terms, n_links, 1)[0]
+        place, size = jnp.arange(n_links), n_links
     row, column = (_offsets(place, stride, size * size) for stride in (size, 1))
     half = _half(terms, size * size, [(row, column)]).reshape(size, size)
     return half + half.T
-
-
-def block_gram(terms: Iterable[Products], n_links: int, n_parts: int) -> Float[Array, "part n n"]:
-    """The diagonal blocks of `sum_gram`, if each row is within one of equal parts of the links."""
-    n = n_links // n_parts
-    offsets = (lambda link: link * n), (lambda link: link % n if n_parts > 1 else link)
-    half = _half(terms, n_parts * n * n, [offsets]).reshape(n_parts, n, n)
-    return half + half.mT
 
 
 def gram_rows(

@@ -3,7 +3,8 @@
 import equinox as eqx
 from jaxtyping import Array, Float, Int
 
-from jaxdta.model.grams import Products, block_gram, gram_rows, sum_gram
+from jaxdta.model.choice import Logit
+from jaxdta.model.grams import Products, gram_rows, sum_gram
 from jaxdta.model.route_index import RouteIndex
 from jaxdta.model.sparse import Mixture, SparseRows, mixture, sum_by, take
 from jaxdta.network.choice_sets import ChoiceSets
@@ -47,11 +48,13 @@ class PairShares(eqx.Module):
         terms = [self.routes.rows.products(self._split(weight)), *self._choice_products(-weight)]
         return sum_gram(terms, self.n_columns, place, size)
 
-    def choice_covariance(
-        self, travellers: Float[Array, " pair"], n_blocks: int
-    ) -> Float[Array, "block width width"]:
-        """Ψ, the covariance of these travellers' link flows that route choice alone causes."""
-        return block_gram(self._choice_products(travellers), self.n_columns, n_blocks)
+    def diverted(
+        self, travellers: Float[Array, " pair"], dearer: Float[Array, " link"]
+    ) -> Float[Array, " link"]:
+        """Ψ @ dearer. Ψ is the covariance of these travellers' flows that choice alone causes."""
+        options = self.routes.options
+        lost = Logit(1.0).response(options, dearer, self.probability)(dearer)
+        return options.extra_flow(options.of_set(self.routes.set_demand(travellers)) * lost)
 
     def choice_gram(
         self, travellers: Float[Array, " pair"], place: Int[Array, " link"], size: int

@@ -7,7 +7,8 @@ from jax.flatten_util import ravel_pytree
 from scipy import linalg, stats
 
 from jaxdta.inference.insight import insight
-from jaxdta.inference.laplace import laplace, link_space
+from jaxdta.inference.laplace import laplace
+from jaxdta.inference.link_space import link_space
 from jaxdta.inference.rounds import as_arrays
 from jaxdta.inference.sensitivity import total_covariance
 from jaxdta.inference.spreads import learn_spreads

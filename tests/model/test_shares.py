@@ -25,6 +25,10 @@ def branching_routes():
     return route_set(lists, [at % N_PAIRS for at in range(40)], N_LINKS)
 
 
+def choice_covariance(shares, weight):
+    return jax.vmap(partial(shares.diverted, weight))(np.eye(N_LINKS))
+
+
 @pytest.mark.parametrize("spare", [0, 0.25])
 def test_products_with_the_shares_match_dense_ones(spare):
     routes, random = branching_routes(), np.random.default_rng(1)
@@ -37,7 +41,7 @@ def test_products_with_the_shares_match_dense_ones(spare):
         shares = PairShares(index, set_detours, probability)
         gram, backward = jax.vjp(shares.gram, weight)
         sums = shares.weighted_sum(weight), shares.grouped_sum(weight, group, 3)
-        of_choice, base = shares.choice_covariance(weight, 1)[0], index.base_routes
+        of_choice, base = choice_covariance(shares, weight), index.base_routes
         by_base = base.weighted_sum(weight), base.dot(COST, N_PAIRS)
         return shares.dot(COST, N_PAIRS), *sums, gram, *backward(probe), of_choice, *by_base
 
@@ -68,7 +72,7 @@ def test_grams_on_a_subset_of_links_are_parts_of_the_whole_ones():
     def whole(shares, place, weight):
         pick = place == np.arange(6)[:, None]  # the last place is empty
         detours = shares.routes.options.detours.gram(shares.probability * weight[0])
-        of_choice = shares.choice_covariance(weight, 1)[0]
+        of_choice = choice_covariance(shares, weight)
         grams = [pick @ one @ pick.T for one in (shares.gram(weight), detours, of_choice)]
         return [*grams, pick @ of_choice, of_choice.diagonal()]
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxdta.inference.congestion import NO_LINK
 from jaxdta.inference.indices import Indices
-from jaxdta.inference.link_rows import NO_LINK
 from jaxdta.inference.problem import Pooling, Problem
 from jaxdta.likelihood.days import arrange_days
 from jaxdta.likelihood.sample import sample_moments
@@ -33,6 +33,10 @@ from jaxdta.workflows.given.study import GivenRoutes
 
 # The share by which the indices may grow before they need new compiled code.
 _GIVEN_SPARE, _GENERATED_SPARE = 0.01, 0.16
+_MOST_ACTIVE, _MOST_FINE = (
+    int(__import__("os").environ.get("ACT", 4096)),
+    int(__import__("os").environ.get("FINE", 600)),
+)
 
 
 def build_problem(
@@ -83,18 +87,19 @@ def build_problem(
         small = with_named_conflicts(stack, routes, arrange)
     if specification.least_squares:
         sample = sample_moments(values, correlated=specification.method == "moments")
-    n_blocks = len(stack.periods) if stack.n_links == stack.n_roads else 1
+    read = np.concatenate([links[:n_real], *(source.links for source in sources)])
     problem = Problem(
         indices=indices,
         pairs=unknowns.pairs,
         behaviour=unknowns.behaviour,
         law=demand_law_named(specification.law),
-        congestible=jax.device_put(_congestible(stack, n_blocks)),
         counted=jax.device_put(links),
         days=arrange_days(values, singular=any(one.singular for one in used), roomy=roomy),
         least_variance=jax.device_put(least_variance),
         n_roads=stack.n_roads,
-        n_blocks=n_blocks,
+        n_active=_active_links(stack, read),
+        # The robust model's errors are far above what single precision loses.
+        rough=specification.robust and stack.n_links > _MOST_FINE,
         sample=sample,
         sources=sources,
         pooling=pooling,
@@ -103,13 +108,16 @@ def build_problem(
     return problem, conflict
 
 
-def _congestible(stack: Stack, n_blocks: int) -> Int[np.ndarray, " congestible"]:
-    """Never none. Networks that share a room differ in these, and so take all their links."""
+def _active_links(stack: Stack, read: Int[np.ndarray, " row"]) -> int:
+    """Room for the links that the data read and those that congest, or for the most that matter."""
     if stack.room:
-        return np.arange(stack.n_links // n_blocks)
+        return stack.n_links
     study = stack.periods[0].study
-    rises = stack.links(np.isin(np.arange(stack.roads_a_period), study.congestible))
-    return np.union1d(np.flatnonzero(np.split(rises, n_blocks)[0]), [0])
+    needed = stack.links(np.isin(np.arange(stack.roads_a_period), study.congestible))
+    needed[read] = True
+    size = min(int(needed.sum()), max(_MOST_ACTIVE, len(read) + _MOST_ACTIVE // 2))
+    # All the links cost little more than most of them, and need not be chosen.
+    return rounded if (rounded := rounded_up(size, 32)) < stack.n_links - 32 else stack.n_links
 
 
 def without_spare(problem: Problem, stack: Stack, routes: Sequence[RouteSet]) -> Problem:

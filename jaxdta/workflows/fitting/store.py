@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxdta.inference.laplace import FLAT_VARIANCE
+from jaxdta.inference.link_space import FLAT_VARIANCE
 from jaxdta.inference.priors import DAILY_SPREADS, LASTING_SPREADS
 from jaxdta.io.stored import StoredFit, StoredPeriod, StoredRoads
 from jaxdta.network.calendar import Calendar
