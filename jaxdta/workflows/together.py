@@ -14,27 +14,26 @@ from functools import partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
-import jax
 import numpy as np
 from greenlet import getcurrent, greenlet
 
 from jaxdta import lockstep
 from jaxdta.compiled import make_room
-from jaxdta.devices import devices_in_use, on_accelerator, on_device
+from jaxdta.devices import devices_in_use, on_accelerator
 from jaxdta.errors import InputError
 from jaxdta.inference.stacked import Form, call_stacked, split_call
 from jaxdta.lockstep import Joining, Request, Sizing, Step
 from jaxdta.workflows.running import shared_settings
+from jaxdta.threads import computing_threads
 
 Result = TypeVar("Result")
 
 # Lanes a device. A CPU does best with one case to each of its threads.
-_CPU_LANES, _GPU_LANES = 1, 64
+_CPU_LANES, _GPU_LANES = 1, int(os.environ.get("LANES", 64))
 _LEAST_WAVE = 64
 _WAVE_BYTES = 2**31
 # A larger fit keeps the device busy by itself.
 _MOST_FOOTPRINT = 2**28
-_MOST_THREADS = 8
 # The compiled code of only so many shapes of fit is sure to find room in a process at once.
 _MOST_FORMS = 6
 
@@ -49,7 +48,7 @@ def run_together(
     if lanes is not None and lanes < 1:
         raise InputError(f"--lanes needs a whole number above 0, not {lanes}.")
     usual = len(devices_in_use()) * (_GPU_LANES if on_accelerator() else _CPU_LANES)
-    threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    threads = computing_threads()
     conductor, waiting = _Conductor(lanes or usual, threads), enumerate(jobs)
     try:
         for first in waiting:
@@ -103,7 +102,8 @@ class _Job(Generic[Result]):
         if not self.footprint:
             if isinstance(request, Sizing):
                 return request.wanted
-            return request.function(*request.arguments)
+            form, arrays = split_call(request.function, request.arguments)
+            return take_steps(form, [arrays], 1)[0]
         return self._greenlet.parent.switch(request)()  # pyright: ignore[reportOptionalMemberAccess]
 
 
@@ -111,7 +111,7 @@ class _Conductor:
     """Lengths and widths last from wave to wave, so that later waves compile nothing."""
 
     def __init__(self, lanes: int, threads: ThreadPoolExecutor) -> None:
-        self.lanes, self.threads, self.device = lanes, threads, devices_in_use()[0].platform
+        self.lanes, self.threads = lanes, threads
         self.lengths: dict[Hashable, list[int]] = {}
         self.widths: dict[Form, int] = {}
 
@@ -176,7 +176,7 @@ class _Conductor:
             )
             for start in range(0, len(members), width):
                 jobs, calls = zip(*members[start : start + width], strict=True)
-                results = self.threads.submit(_call, form, calls, width, self.device)
+                results = self.threads.submit(take_steps, form, calls, width)
                 answers += [(job, partial(_lane, results, at)) for at, job in enumerate(jobs)]
                 # The others would compile the same program again.
                 if not (known or start):
@@ -184,11 +184,10 @@ class _Conductor:
         return answers
 
 
-def _call(form: Form, calls: Sequence[Sequence[Any]], width: int, device: str) -> list[Any]:
-    with on_device(device), jax.enable_x64(True):
-        if width == 1:
-            return [form.function(*form.arguments(calls[0]))]
-        return call_stacked(form, calls, width)
+def take_steps(form: Form, calls: Sequence[Sequence[Any]], width: int) -> list[Any]:
+    if width == 1:
+        return [form.function(*form.arguments(calls[0]))]
+    return call_stacked(form, calls, width)
 
 
 def _lane(results: Future[list[Any]], lane: int) -> Any:

@@ -1,8 +1,6 @@
 """Run numpyro's NUTS on a whitened density, in turn with any updates of its latent values."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,6 +17,7 @@ from jaxdta.errors import InputError
 from jaxdta.inference.mcmc.density import Density, Draw
 from jaxdta.inference.mcmc.whitening import Whitening
 from jaxdta.sampling.diagnostics import summarise_draws
+from jaxdta.threads import computing_threads
 
 # Draws made by one call of the compiled code.
 _BLOCK = 25
@@ -168,11 +167,9 @@ def _advance(target: Target, schedule: Schedule, chain: Chain) -> tuple[Chain, S
 def advance(target: Target, schedule: Schedule, chain: Chain, draws: int) -> tuple[Chain, Steps]:
     """At least this many more draws."""
     blocks = []
-    # The setting is each thread's own.
-    with jax.enable_x64(True):
-        for _ in range(-(-draws // _BLOCK)):
-            chain, steps = _advance(target, schedule._replace(least=0, most=0), chain)
-            blocks.append(jax.device_get(steps))
+    for _ in range(-(-draws // _BLOCK)):
+        chain, steps = _advance(target, schedule._replace(least=0, most=0), chain)
+        blocks.append(jax.device_get(steps))
     return chain, _joined(blocks, 0)
 
 
@@ -210,7 +207,7 @@ def run_nuts(
             )
         return _joined(blocks, 1)
 
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
+    with computing_threads() as threads:
         report(f"warming up {n_chains} chains in {size:,} dimensions")
         advance_all(schedule.warm_up)
         steps, drawn, wanted, done = [], [], schedule.least, 0
