@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
+from jaxdta.devices import on_accelerator
 from jaxdta.inference.link_space import FLAT_VARIANCE, LinkSpace
 from jaxdta.inference.noise import Noise
 from jaxdta.inference.observed import MOST_EFFECTS, observed_variances
@@ -20,7 +21,7 @@ from jaxdta.model.equilibrium import Equilibrium
 
 # Arithmetic to spend on the information in the counts' covariance, and its bounds in directions.
 _BUDGET, _FEWEST, _MOST = 3e10, 16, 600
-_CELLS_AT_ONCE, _MOST_AT_ONCE = 2**21, int(__import__("os").environ.get("ONCE", 32))
+_CELLS_AT_ONCE, _MOST_AT_ONCE = 2**23, 64
 
 Result = TypeVar("Result")
 
@@ -82,11 +83,15 @@ def laplace(
     return jax.tree.map(without_prior, variances)._replace(flow=variances.flow)
 
 
+def _map(function: Callable[[Array], Result], rows: Array, at_once: int) -> Result:
+    return jax.lax.map(function, rows, batch_size=at_once if at_once > 1 else None)
+
+
 def _sum_squares(function: Callable[[Array], Result], rows: Array, at_once: int) -> Result:
     """`function` is linear, so rows of zeros add nothing."""
 
     def add(total: Result, some: Array) -> tuple[Result, None]:
-        parts = jax.vmap(function)(some)
+        parts = _map(function, some, at_once)
         return jax.tree.map(lambda sum_, part: sum_ + (part**2).sum(axis=0), total, parts), None
 
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows[0]))
@@ -128,7 +133,9 @@ def _explained_demand(space: LinkSpace) -> Float[Array, " pair"]:
 
 
 def _directions_at_once(problem: Problem) -> int:
-    """A sparse product costs little more for several vectors than for one, if they stay small."""
+    """A CPU is quickest with one. A GPU needs many to keep it busy."""
+    if not on_accelerator():
+        return 1
     size = len(problem.counted) ** 2 + 16 * len(problem.indices.routes.pair)
     return max(1, min(_CELLS_AT_ONCE // size, _MOST_AT_ONCE))
 
@@ -172,13 +179,11 @@ def covariance_gains(
     # A position of -1 is no direction at all.
     at_once = _directions_at_once(problem)
     chosen = jnp.pad(chosen, (0, -len(chosen) % at_once), constant_values=-1)
-    columns = jax.lax.map(column, chosen, batch_size=at_once)
+    columns = _map(column, chosen, at_once)
 
     # U = F Q (Qᵀ F Q)^-½, whose rows act as further observations with unit variance.
     among = columns[:, chosen]
     unit = jnp.where(jnp.diag(among) > 1e-12, jax.lax.rsqrt(jnp.diag(among)), 0)
     rows = whitener(add_diagonal(among * jnp.outer(unit, unit), 1e-6)) @ (unit[:, None] * columns)
-    gains = jax.lax.map(
-        lambda row: ravel_pytree(space.given_means(unravel(row)))[0], rows, batch_size=at_once
-    )
+    gains = _map(lambda row: ravel_pytree(space.given_means(unravel(row)))[0], rows, at_once)
     return whitener(add_diagonal(rows @ gains.T, 1.0)) @ gains

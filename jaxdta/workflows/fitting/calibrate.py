@@ -158,7 +158,7 @@ def _footprint(stack: Stack, counts: Sequence[Counts], starts: Sequence[Start]) 
     rows, days = sum(len(one.links) for one in counts), max(len(one.days) for one in counts)
     pairs = len(stack.periods) * stack.pairs_a_period
     dense = 10 * stack.n_links**2 + 30 * rows**2 + 4 * rows * days + 3 * min(pairs, 600) * pairs
-    return 8 * dense + 300 * sum(start.routes.n_entries for start in starts)
+    return 8 * dense + 100 * sum(start.routes.n_entries for start in starts)
 
 
 def _start(specification: Specification, period: Period, counts: Counts) -> Start:
