@@ -5,6 +5,7 @@ those that the data read, and those where congestion pushes back hardest. That i
 include all links whose cost rises with flow. Otherwise the others' costs are taken as constant.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -12,11 +13,14 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from jaxdta.likelihood.linalg import add_diagonal, cholesky, product
+from jaxdta.likelihood.linalg import add_diagonal, cholesky, invert, product
+from jaxdta.model.conjugate_gradients import Preconditioner
 from jaxdta.model.shares import PairShares
 
 # The link of a row that is only padding.
 NO_LINK = 2**30
+# With fewer stiff links than this, a preconditioner saves less than it takes to compile.
+_FEW_LINKS = 600
 
 
 def rows_at(values: Float[Array, "link *column"], links: Int[Array, " chosen"]) -> Array:
@@ -73,6 +77,7 @@ class Congestion(NamedTuple):
     choice_rows: Float[Array, "active link"]
     root_slope: Float[Array, " stiff"]
     factor: Float[Array, "stiff stiff"]
+    preconditioner: Preconditioner | None
 
     @property
     def stiff(self) -> Int[Array, " stiff"]:
@@ -116,6 +121,10 @@ def factor_congestion(
     stiff = active.links[:n_stiff]
     root_slope = jnp.sqrt(slope[stiff])
     stiffness = theta * jnp.outer(root_slope, root_slope) * choice_rows[:n_stiff, stiff]
-    return Congestion(
-        theta, active, choice_rows, root_slope, cholesky(add_diagonal(stiffness, 1.0))
-    )
+    system, preconditioner = add_diagonal(stiffness, 1.0), None
+    if n_stiff >= _FEW_LINKS:
+        # A product with it costs less than one with the detours, and saves most of those.
+        size = min(math.isqrt(shares.routes.options.detours.column.size), n_stiff)
+        _, top = jax.lax.top_k(jnp.diag(system), size)
+        preconditioner = Preconditioner(stiff[top], invert(system[top[:, None], top[None, :]])[0])
+    return Congestion(theta, active, choice_rows, root_slope, cholesky(system), preconditioner)

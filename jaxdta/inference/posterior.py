@@ -142,7 +142,7 @@ def descend(
 
     def objective(point: Effects, flow: Array) -> tuple[Array, Array]:
         effects = posterior.metric.jacobian.pull.kept(point)
-        state = problem.settle(effects, flow, precise)
+        state = problem.settle(effects, flow, precise, posterior.metric.jacobian.preconditioner)
         value = posterior.misfit(problem, effects, state) + posterior.penalty(point)
         return jnp.where(state.converged, value, jnp.inf), state.flow
 

@@ -17,6 +17,7 @@ from jaxdta.likelihood.days import Days
 from jaxdta.likelihood.linalg import add_diagonal
 from jaxdta.likelihood.sample import Sample, Scatter
 from jaxdta.likelihood.small import SmallDays
+from jaxdta.model.conjugate_gradients import Preconditioner
 from jaxdta.model.demand_laws import DemandLaw, NegativeBinomial
 from jaxdta.model.equilibrium import Equilibrium, equilibrium
 from jaxdta.model.moments import link_moments
@@ -76,11 +77,23 @@ class Problem(eqx.Module):
         return rows_at(flow, self.counted)
 
     def settle(
-        self, effects: Effects, start: Float[Array, " link"], tolerance: float
+        self,
+        effects: Effects,
+        start: Float[Array, " link"],
+        tolerance: float,
+        preconditioner: Preconditioner | None = None,
     ) -> Equilibrium:
         cost, choice = self.behaviour.link_cost(effects), self.behaviour.route_choice(effects)
         demand = self.pairs.demand(effects)
-        return equilibrium(self.indices.routes, cost, choice, demand, start, tolerance=tolerance)
+        return equilibrium(
+            self.indices.routes,
+            cost,
+            choice,
+            demand,
+            start,
+            tolerance=tolerance,
+            preconditioner=preconditioner,
+        )
 
     def demand_law(self, effects: Effects) -> DemandLaw:
         if isinstance(self.law, NegativeBinomial):

@@ -16,6 +16,7 @@ from jaxdta.inference.problem import Problem
 from jaxdta.inference.sources import Readings
 from jaxdta.inference.terms import Effects, Term, sum_terms
 from jaxdta.likelihood.linalg import add_diagonal, cross_product, product
+from jaxdta.model.conjugate_gradients import Preconditioner
 from jaxdta.model.shares import PairShares
 from jaxdta.model.sparse import SparseRows, take
 
@@ -44,7 +45,8 @@ class Sensitivity(eqx.Module):
     It is factored through the `active` links' loading and each link's log cost, with a column of
     its own for each scalar that acts on choice. `shares` holds each pair's use of links, and
     `slope` the derivative of its demand by its effects. `pooled_loading` is what a cell that
-    periods share loads. If `rough`, covariances are summed in single precision.
+    periods share loads. If `rough`, covariances are summed in single precision. The
+    `preconditioner` speeds up equilibria nearby.
     """
 
     to_loading: Float[Array, "row active"]
@@ -57,6 +59,7 @@ class Sensitivity(eqx.Module):
     slope: Float[Array, " pair"]
     pairs: Pairs
     factors: dict[str, Term]
+    preconditioner: Preconditioner | None
     rough: bool = eqx.field(static=True)
 
     def restricted(self, rows: Int[Array, " chosen"]) -> "Sensitivity":
@@ -231,6 +234,7 @@ def respond(
         slope=slope,
         pairs=pairs,
         factors=behaviour.factors,
+        preconditioner=congestion.preconditioner,
         rough=problem.rough,
     )
     return Response(jacobian, readings, congestion, demand, per_factor, per_scalar)

@@ -45,8 +45,9 @@ def invert(
     if halvings and len(matrix) > _SMALL:
         root, inverse = _invert_by_halves(matrix, halvings)
         return inverse, -2 * jnp.log(jnp.diag(root)).sum()
-    factor = cholesky(matrix)
-    return cho_solve((factor, True), jnp.eye(len(matrix))), 2 * jnp.log(jnp.diag(factor)).sum()
+    # LAPACK works by columns, so it takes and gives these transposes without a copy.
+    factor = cholesky(matrix.T)
+    return cho_solve((factor, True), jnp.eye(len(matrix))).T, 2 * jnp.log(jnp.diag(factor)).sum()
 
 
 @invert.defjvp

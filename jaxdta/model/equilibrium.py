@@ -6,17 +6,16 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdta.compiled import compiled
 from jaxdta.model.choice import Logit
+from jaxdta.model.conjugate_gradients import Preconditioner, conjugate_gradients
 from jaxdta.model.costs import LinkCost
 from jaxdta.model.route_index import Options, RouteIndex
 from jaxdta.model.sparse import require_shape, take
 from jaxdta.precision import require_double_precision
 
-_MAX_CG_STEPS = 5000
 _MAX_BACKTRACKS = 40
 # From a cold start theta rises by this factor each time the flows have settled.
 _THETA_GROWTH = 3.0
@@ -46,6 +45,7 @@ class _Loading(NamedTuple):
     """What travellers do at the costs of some flows."""
 
     flow: Float[Array, " link"]
+    cost: Float[Array, " link"]
     excess: Float[Array, " link"]
     probability: Float[Array, " option"]
     objective: Float[Array, ""]
@@ -59,6 +59,7 @@ class _Market(eqx.Module):
     choice: Logit
     base_flow: Float[Array, " link"]
     set_demand: Float[Array, " option"]
+    preconditioner: Preconditioner | None = None
 
     def load(self, flow: Float[Array, " link"]) -> _Loading:
         """Load the network, and evaluate theta times the Sheffi-Powell objective."""
@@ -68,11 +69,11 @@ class _Market(eqx.Module):
         excess = self.base_flow + self.options.extra_flow(option_flow) - flow
         links = jnp.sum((flow - self.base_flow) * cost - self.cost.integral(flow))
         objective = self.choice.theta * links + self.set_demand @ log_sum
-        return _Loading(flow, excess, probability, objective)
+        return _Loading(flow, cost, excess, probability, objective)
 
     def diversion(self, at: _Loading) -> Callable[[Float[Array, " link"]], Float[Array, " link"]]:
         """theta Ψ: the linear map from a rise in costs to the flow that each link loses."""
-        lost = self.choice.response(self.options, self.cost(at.flow), at.probability)
+        lost = self.choice.response(self.options, at.cost, at.probability)
         demand = self.options.of_set(self.set_demand)
         return lambda dearer: self.options.extra_flow(demand * lost(dearer))
 
@@ -90,7 +91,7 @@ class _Market(eqx.Module):
             return scaled + root * diverted(root * scaled)
 
         def solve(right: Array) -> Array:
-            return cg(symmetric, right, tol=tolerance, maxiter=_MAX_CG_STEPS)[0]  # pyright: ignore[reportArgumentType]
+            return conjugate_gradients(symmetric, right, tolerance, self.preconditioner)
 
         # The answer has two forms. Dividing by the root damps the solver's error on congested
         # links; the other form serves links whose slope is near zero.
@@ -116,16 +117,19 @@ def equilibrium(
     *,
     tolerance: float = 1e-10,
     max_steps: int = 300,
+    preconditioner: Preconditioner | None = None,
 ) -> Equilibrium:
     """Solve flow = A (demand × probability(cost(flow))), from nearby flows `start` if given.
 
-    Gradients reach `cost`, `choice` and `demand` by the implicit function theorem.
+    Gradients reach `cost`, `choice` and `demand` by the implicit function theorem. A
+    `preconditioner` for I + theta D^½ Ψ D^½ changes only the speed.
     """
     require_double_precision()
     demand = jnp.asarray(demand, float)
     require_shape("demand", demand, routes.n_pairs)
     base_flow = routes.base_routes.weighted_sum(demand)
-    market = _Market(routes.options, cost, choice, base_flow, routes.set_demand(demand))
+    of_sets = routes.set_demand(demand)
+    market = _Market(routes.options, cost, choice, base_flow, of_sets, preconditioner)
     arrays, rest = eqx.partition(market, eqx.is_array)
     frozen = eqx.combine(jax.lax.stop_gradient(arrays), rest)
     solution, gap, steps = _solve(frozen, jax.lax.stop_gradient(start), tolerance, max_steps)
@@ -176,7 +180,7 @@ def _solve(
         next_theta = jnp.minimum(stage_theta * jnp.where(gap < _SETTLED, _THETA_GROWTH, 1), theta)
         # Flows are nearly linear in 1 / theta, which predicts the next stage.
         rise = jnp.where(next_theta > stage_theta, 1 - stage_theta / next_theta, 0)
-        push = at.excess - rise * stage.diversion(at)(market.cost(at.flow))
+        push = at.excess - rise * stage.diversion(at)(at.cost)
         direction = stage.respond(at, push, jnp.clip(10 * gap, 1e-3, 0.03))
         if start is not None:
             lost = (steps == _WARM_STEPS) & (gap > _SETTLED)
@@ -202,7 +206,7 @@ def _solve(
 def _line_search(market: _Market, at: _Loading, direction: Float[Array, " link"]) -> _Loading:
     """Shorten a step until the objective falls enough, or rounding hides whether it does."""
     theta = market.choice.theta
-    rounding = 1e-14 * (theta * at.flow @ market.cost(at.flow) + abs(at.objective))
+    rounding = 1e-14 * (theta * at.flow @ at.cost + abs(at.objective))
     descent = theta * (market.cost.slope(at.flow) * at.excess) @ direction
 
     def rejected(state: tuple[_Loading, Array]) -> Array:

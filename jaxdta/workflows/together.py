@@ -23,8 +23,8 @@ from jaxdta.devices import devices_in_use, on_accelerator
 from jaxdta.errors import InputError
 from jaxdta.inference.stacked import Form, call_stacked, split_call
 from jaxdta.lockstep import Joining, Request, Sizing, Step
-from jaxdta.workflows.running import shared_settings
 from jaxdta.threads import computing_threads
+from jaxdta.workflows.running import shared_settings
 
 Result = TypeVar("Result")
 

@@ -33,10 +33,10 @@ from jaxdta.workflows.given.study import GivenRoutes
 
 # The share by which the indices may grow before they need new compiled code.
 _GIVEN_SPARE, _GENERATED_SPARE = 0.01, 0.16
-_MOST_ACTIVE, _MOST_FINE = (
-    int(__import__("os").environ.get("ACT", 4096)),
-    int(__import__("os").environ.get("FINE", 600)),
-)
+# A period has at least this many active links, if it needs them, and more in a large network.
+_USUAL_ACTIVE, _MOST_ACTIVE, _ACTIVE_SHARE = 1600, 6000, 1 / 8
+# With more links than this, single precision is worth its small loss.
+_MOST_FINE = 600
 
 
 def build_problem(
@@ -115,7 +115,10 @@ def _active_links(stack: Stack, read: Int[np.ndarray, " row"]) -> int:
     study = stack.periods[0].study
     needed = stack.links(np.isin(np.arange(stack.roads_a_period), study.congestible))
     needed[read] = True
-    size = min(int(needed.sum()), max(_MOST_ACTIVE, len(read) + _MOST_ACTIVE // 2))
+    others = _ACTIVE_SHARE * stack.n_links
+    enough = min(max(_USUAL_ACTIVE * len(stack.periods), len(read) + others), _MOST_ACTIVE)
+    # The one more is for the source that a day-to-day fit adds.
+    size = int(min(needed.sum(), max(enough, len(read) + others / 2))) + 1
     # All the links cost little more than most of them, and need not be chosen.
     return rounded if (rounded := rounded_up(size, 32)) < stack.n_links - 32 else stack.n_links
 
