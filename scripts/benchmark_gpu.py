@@ -86,9 +86,8 @@ def cold_and_warm(device: str, cases: Sequence[dict[str, Any]]) -> tuple[Run, Ru
 
 
 def compare(title: str, cases: Sequence[dict[str, Any]], devices: Sequence[str]) -> None:
-    print(
-        f"\n{title}\n\n| Device | Cold | Warm | Warm, steps alone | Converged |\n|---|--:|--:|--:|--:|"
-    )
+    print(f"\n{title}\n\n| Device | Cold | Warm | Warm, steps alone | Converged |")
+    print("|---|--:|--:|--:|--:|")
     rows, matrices = [], []
     for device in devices:
         cold, warm = cold_and_warm(device, cases)

@@ -7,8 +7,10 @@ Where that cache is on, a stage keeps its trace beside it, as `jax.export` seria
 import functools
 import inspect
 import json
+import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -27,7 +29,8 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _ARRAYS = (jax.Array, np.ndarray, np.generic, jax.ShapeDtypeStruct)
-_BACKGROUND = ThreadPoolExecutor(1, "jaxdta-compile")
+_BACKGROUND = ThreadPoolExecutor(min(os.cpu_count() or 1, 6), "jaxdta-compile")
+_looking_ahead = ContextVar("looking_ahead", default=False)
 
 with jax.core.eval_context():
     _UNTRANSFORMED = get_opaque_trace_state()
@@ -74,6 +77,8 @@ class Stage(Generic[Arguments, Result]):
         if get_opaque_trace_state() != _UNTRANSFORMED:
             return self._plain(*args, **kwargs)
         frame, arrays = _split((args, kwargs))
+        if _looking_ahead.get():
+            return self.prepare(*args, **kwargs)
         if not _ordinary(arrays):
             return self._plain(*args, **kwargs)
         if self._preparing:
@@ -107,6 +112,15 @@ _stage_of: Callable[..., Any] = functools.cache(Stage)
 def compiled(function: Callable[Arguments, Result]) -> Stage[Arguments, Result]:
     """Compile a pure function, which must depend on nothing but its arguments and the source."""
     return _stage_of(function) if inspect.isfunction(function) else Stage(function)
+
+
+def ahead(function: Callable[..., Result], *arguments: Any) -> Result:
+    """`prepare` every stage of a function that only hands results from one stage to the next."""
+    token = _looking_ahead.set(True)
+    try:
+        return function(*arguments)
+    finally:
+        _looking_ahead.reset(token)
 
 
 def _compile(lowered: jax.stages.Lowered) -> None:

@@ -2,23 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float
 
-from jaxdta.compiled import compiled, return_memory
+from jaxdta.compiled import ahead, compiled, return_memory
 from jaxdta.inference.insight import Insight, insight
 from jaxdta.inference.laplace import Variances, laplace
 from jaxdta.inference.link_space import link_space
 from jaxdta.inference.pair_noise import extra_variance
 from jaxdta.inference.posterior import Posterior
-from jaxdta.inference.priors import THETA_LIMIT, Scalars
+from jaxdta.inference.priors import THETA_LIMIT, Assumptions, Scalars
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.profile import Profiler, Z, theta_reach_from_zero
-from jaxdta.inference.rounds import Progress, settle
+from jaxdta.inference.rounds import Progress, Standing, plan_round, round_on_device, settle
 from jaxdta.inference.terms import Effects
 from jaxdta.lockstep import in_step
 from jaxdta.model.equilibrium import Equilibrium
@@ -51,6 +51,18 @@ class Estimate:
     sound: bool
 
 
+def compile_ahead(
+    problem: Problem,
+    assumptions: Assumptions,
+    progress: Progress,
+    optimiser: optax.GradientTransformation,
+) -> None:
+    """Start compiling a whole fit, so that later stages compile while earlier ones run."""
+    at, (effort, _) = Standing.of(progress), plan_round(problem, assumptions, 0)
+    _, posterior = ahead(round_on_device, problem, assumptions, at, effort, optimiser)
+    ahead(_summarise, problem, posterior, at)
+
+
 def estimate(
     problem: Problem,
     posterior: Posterior,
@@ -60,8 +72,7 @@ def estimate(
     # The intervals are a fit's peak of memory.
     return_memory()
     effects = progress.effects
-    noise = progress.spreads.log, progress.pair_noise and progress.pair_noise.log
-    found = in_step(_summarise, problem, posterior, effects, progress.flow, *noise, last=True)
+    found = in_step(_summarise, problem, posterior, Standing.of(progress), last=True)
     mode, variances, insights, settled = jax.device_get(found)
     failed = any(np.isnan(variance).any() for variance in jax.tree.leaves(variances))
     variances = jax.tree.map(lambda part: np.where(np.isnan(part), np.inf, part), variances)
@@ -78,10 +89,11 @@ def estimate(
 
 
 def _summarise(
-    problem: Problem, posterior: Posterior, effects: Effects, flow: Array, *noise: Any
+    problem: Problem, posterior: Posterior, at: Standing
 ) -> tuple[Point, Variances, Insight, Bool[Array, ""]]:
-    state = settle(problem, effects, flow)
-    return *_at_mode(problem, posterior, effects, state, *noise), state.converged
+    state = settle(problem, at.effects, at.flow)
+    noise = at.spreads.log, at.pair_noise and at.pair_noise.log
+    return *_at_mode(problem, posterior, at.effects, state, *noise), state.converged
 
 
 @compiled

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 
 from jaxdta.errors import InputError
-from jaxdta.inference.estimate import estimate
+from jaxdta.inference.estimate import compile_ahead, estimate
 from jaxdta.inference.optimiser import metric_lbfgs
 from jaxdta.inference.priors import THETA_CENTRE, THETA_LIMIT
 from jaxdta.inference.rounds import (
@@ -86,7 +86,7 @@ def calibrate(
     counts = [(kept or period).counts for kept, period in zip(screenings, periods, strict=True)]
     starts = list(map(partial(_start, specification), periods, counts))
     roomy = search.roomy and specification.likelihood == "gaussian"
-    if join(_footprint(stack, counts, starts)) and roomy:
+    if (stacked := join(_footprint(stack, counts, starts))) and roomy:
         stack = stack.padded()
     model = unknowns(stack, specification, starts, any(one.repeated for one in counts))
     build = partial(build_problem, stack, counts, specification, model, roomy=roomy)
@@ -109,6 +109,9 @@ def calibrate(
         f"{len(priors[0]):,} pairs, {sum(map(len, routes)):,} routes, "
         f"{len(problem.counted_links()):,} counted links"
     )
+
+    if not stacked:
+        compile_ahead(problem, model.assumptions, progress, search.step)
 
     done, steps = None, search.steps
     for _ in range(search.max_rounds):
