@@ -30,6 +30,13 @@ Result = TypeVar("Result")
 
 _ARRAYS = (jax.Array, np.ndarray, np.generic, jax.ShapeDtypeStruct)
 _BACKGROUND = ThreadPoolExecutor(min(os.cpu_count() or 1, 6), "jaxdta-compile")
+_OPTIONS = {
+    # On a GPU, trying out kernels for matrix products takes far longer than it saves.
+    "xla_gpu_enable_triton_gemm": False,
+    "xla_gpu_autotune_level": 0,
+    # The default keeps far more large arrays alive at once.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 _looking_ahead = ContextVar("looking_ahead", default=False)
 
 with jax.core.eval_context():
@@ -70,7 +77,10 @@ class Stage(Generic[Arguments, Result]):
         run.__name__ = run.__qualname__ = function.__name__
         functools.update_wrapper(self, function)
         self.function: Callable[Arguments, Result] = function
-        self._plain, self._kept = eqx.filter_jit(function), jax.jit(run, static_argnums=0)
+        self._plain, self._kept = (
+            eqx.filter_jit(function),
+            jax.jit(run, static_argnums=0, compiler_options=_OPTIONS),
+        )
         self._preparing: dict[Any, Future[Any]] = {}
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:

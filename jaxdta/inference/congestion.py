@@ -21,6 +21,8 @@ from jaxdta.model.shares import PairShares
 NO_LINK = 2**30
 # With fewer stiff links than this, a preconditioner saves less than it takes to compile.
 _FEW_LINKS = 600
+# In single precision, Ψ is known to within this share of a link's flow.
+_ROUNDING = 2e-5
 
 
 def rows_at(values: Float[Array, "link *column"], links: Int[Array, " chosen"]) -> Array:
@@ -69,7 +71,7 @@ class Congestion(NamedTuple):
     """(I + theta Ψ D)⁻¹, with D on the first of the `active` links alone.
 
     `choice_rows` are all the active links' rows of Ψ, and `factor` is Cholesky's of
-    I + theta D^½ Ψ D^½.
+    I + theta D^½ Ψ D^½. Both may be in single precision, and so then are products with them.
     """
 
     theta: Float[Array, ""]
@@ -83,48 +85,60 @@ class Congestion(NamedTuple):
     def stiff(self) -> Int[Array, " stiff"]:
         return self.active.links[: len(self.root_slope)]
 
-    def cost_rise(self, loading: Float[Array, "row stiff"], rough: bool = False) -> Array:
+    def cost_rise(self, loading: Float[Array, "row stiff"]) -> Array:
         """The rise in disutility that a rise in loading ends in. Its matrix is symmetric."""
-        kind = jnp.float32 if rough else float
-        pushed = (loading * self.root_slope[None]).astype(kind)
-        solved = cho_solve((self.factor.astype(kind), True), pushed.T).T
-        return self.theta * self.root_slope[None] * solved.astype(float)
+        pushed = (loading * self.root_slope[None]).astype(self.factor.dtype)
+        return self.theta * self.root_slope[None] * cho_solve((self.factor, True), pushed.T).T
+
+    def lost(self, rise: Float[Array, "row stiff"]) -> Float[Array, "row link"]:
+        """The flow that each link loses by a rise in the stiff links' disutility."""
+        rows = self.choice_rows[: len(self.stiff)]
+        return product(rise, rows, rows.dtype == jnp.float32)
 
     def settled(self, loading: Float[Array, " link"]) -> Float[Array, " link"]:
         """The change in flows that a change in loading ends in."""
-        (rise,) = self.cost_rise(loading[None, self.stiff])
-        return loading - rise @ self.choice_rows[: len(rise)]
+        return loading - self.lost(self.cost_rise(loading[None, self.stiff]))[0]
 
     def responses(
-        self, links: Int[Array, " chosen"], by_flow: Float[Array, "other link"], rough: bool
+        self, links: Int[Array, " chosen"], by_flow: Float[Array, "other link"]
     ) -> tuple[Float[Array, "row active"], Float[Array, "row link"]]:
         """How the flows on `links`, and then `by_flow` @ flow, follow loading and disutility."""
         at, by_active = self.active.positions(links), by_flow[:, self.active.links]
         rows = jnp.vstack([jax.nn.one_hot(at, len(self.choice_rows)), by_active])
-        of_choice = jnp.vstack([rows_at(self.choice_rows, at), by_active @ self.choice_rows])
-        feedback = self.cost_rise(of_choice[:, self.stiff], rough)
-        returned = product(feedback, self.choice_rows[: len(self.stiff)], rough)
-        return rows.at[:, : len(self.stiff)].add(-feedback), returned - of_choice
+        of_others = product(by_active, self.choice_rows, self.choice_rows.dtype == jnp.float32)
+        of_choice = jnp.vstack([rows_at(self.choice_rows, at), of_others])
+        feedback = self.cost_rise(of_choice[:, self.stiff])
+        return rows.at[:, : len(self.stiff)].add(-feedback), self.lost(feedback) - of_choice
 
     def elasticity(self, error: Float[Array, " link"], cost: Float[Array, " link"]) -> Array:
         """The share of these cost errors' pull that congestion does not cancel."""
         relative = (error / jnp.where(cost > 0, cost, 1))[self.stiff]
-        pushed = self.choice_rows[: len(relative)] @ (error * cost)
-        cancelled = jnp.vdot(pushed, self.cost_rise(relative[None]))
+        cancelled = jnp.vdot(self.lost(self.cost_rise(relative[None])), error * cost)
         return jnp.clip(1 - cancelled / jnp.where(error.any(), error @ error, 1), 0, 1)
 
 
 def factor_congestion(
-    active: Active, n_stiff: int, shares: PairShares, demand: Array, theta: Array, slope: Array
+    active: Active,
+    n_stiff: int,
+    shares: PairShares,
+    demand: Array,
+    theta: Array,
+    slope: Array,
+    flow: Array,
+    rough: bool,
 ) -> Congestion:
-    choice_rows = shares.choice_rows(demand, active.place, len(active.links))
+    kind = jnp.float32 if rough else float
+    choice_rows = shares.choice_rows(demand, active.place, len(active.links), kind)
     stiff = active.links[:n_stiff]
     root_slope = jnp.sqrt(slope[stiff])
     stiffness = theta * jnp.outer(root_slope, root_slope) * choice_rows[:n_stiff, stiff]
-    system, preconditioner = add_diagonal(stiffness, 1.0), None
+    rounding = _ROUNDING * rough * theta * (slope * flow)[stiff]
+    system, preconditioner = add_diagonal(stiffness, jnp.maximum(1, rounding)), None
     if n_stiff >= _FEW_LINKS:
         # A product with it costs less than one with the detours, and saves most of those.
         size = min(math.isqrt(shares.routes.options.detours.column.size), n_stiff)
         _, top = jax.lax.top_k(jnp.diag(system), size)
         preconditioner = Preconditioner(stiff[top], invert(system[top[:, None], top[None, :]])[0])
-    return Congestion(theta, active, choice_rows, root_slope, cholesky(system), preconditioner)
+    return Congestion(
+        theta, active, choice_rows, root_slope, cholesky(system.astype(kind)), preconditioner
+    )

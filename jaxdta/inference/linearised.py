@@ -90,7 +90,7 @@ def linearise(
     Noise is scaled by the flows here and then held, so it is never read as more demand.
     """
     counted, pooling = problem.counted, problem.pooling
-    jacobian, readings, *_ = respond(problem, effects, state.flow, None, last_elasticity, pace)
+    jacobian, readings, *_ = respond(problem, effects, state.flow, last_elasticity, pace)
     flow, count = problem.on_counted(state.flow), problem.days.average
     # Errors sized by the count would favour low counts, so it matters only far above the flow.
     level = jnp.maximum(flow, count / 2)

@@ -16,7 +16,7 @@ from jaxdta.likelihood.linalg import cholesky, cross_product, product, whitener
 # Stands in for no prior. A wider one would lose the answer to rounding.
 FLAT_VARIANCE = 25.0
 # The most links whose flows' covariance is held at once.
-_AT_ONCE = 3072
+_AT_ONCE = 2560
 
 
 class LinkSpace(NamedTuple):
@@ -72,7 +72,8 @@ def _given_data(
     prior = posterior.expected_variances
     if posterior.assumptions.flat:
         prior = jax.tree.map(lambda variance: FLAT_VARIANCE * variance, prior)
-    response = respond(problem, effects, flow, rows, posterior.metric.jacobian.pull.elasticity, 0.0)
+    elasticity = posterior.metric.jacobian.pull.elasticity
+    response = respond(problem, effects, flow, elasticity, 0.0, rows, links)
     whole, own = response.jacobian, slice(len(links))
     data = jnp.append(counted, jnp.arange(len(rows), len(whole.to_cost)))
     covariance = whole.covariance(prior)

@@ -181,13 +181,15 @@ def respond(
     problem: Problem,
     effects: Effects,
     flow: Float[Array, " link"],
+    last_elasticity: Float[Array, ""],
+    pace: Float[Array, ""] | float,
     links: Int[Array, " chosen"] | None = None,
-    last_elasticity: Float[Array, ""] | float = 1.0,
-    pace: Float[Array, ""] | float = 1.0,
+    others: Int[Array, " other"] | None = None,
 ) -> Response:
     """Linearise the flows on `links`, or the counted ones, and then the sources.
 
-    The elasticity moves from its last value by the share `pace` of the way to its new one.
+    `others` must include the uncounted among those links. The elasticity moves from its last
+    value by the share `pace` of the way to its new one.
     """
     indices, pairs, behaviour = problem.indices, problem.pairs, problem.behaviour
     cost_function, theta = behaviour.link_cost(effects), behaviour.theta(effects)
@@ -196,8 +198,11 @@ def respond(
     shares = indices.pair_shares(probability)
     read = jnp.concatenate([problem.counted, *(source.links for source in problem.sources)])
     active = stiffest(shares, demand, cost_slope, read, problem.n_active)
-    links, active = (problem.counted, active) if links is None else (links, active.widened(links))
-    congestion = factor_congestion(active, problem.n_active, shares, demand, theta, cost_slope)
+    active = active if others is None else active.widened(others)
+    links = problem.counted if links is None else links
+    congestion = factor_congestion(
+        active, problem.n_active, shares, demand, theta, cost_slope, flow, problem.rough
+    )
     elasticity = congestion.elasticity(behaviour.cost_error(effects), cost)
     pull = Pull(effects["theta"], last_elasticity + pace * (elasticity - last_elasticity))
 
@@ -209,7 +214,7 @@ def respond(
     here = scalars, flow, jnp.zeros_like(flow)
     readings = [source.readings(indices, behaviour, effects, flow) for source in problem.sources]
     direct, by_flow, by_factor = _read(readings, effects, disutility, here)
-    to_loading, to_disutility = congestion.responses(links, by_flow, problem.rough)
+    to_loading, to_disutility = congestion.responses(links, by_flow)
 
     def after_links(part: Array, n_rows: int) -> Array:
         return jnp.concatenate([jnp.zeros((n_rows - len(part), *part.shape[1:])), part])

@@ -11,6 +11,8 @@ from jaxdta.model.padding import rounded_up
 from jaxdta.precision import require_double_precision
 
 _CELLS_AT_A_TIME, _MOST_DAYS_AT_A_TIME = 1024, 256
+# Days that list no more links than this all go in one group.
+_NARROW = 64
 # With this few links, room for this many days with gaps costs next to nothing.
 _FEW_LINKS, _SPARE_DAYS = 256, 32
 
@@ -71,10 +73,11 @@ def arrange_days(
         raise ValueError("Give finite counts as days by links, with at least one that is not NaN.")
     values, number = np.where(counted, values, 0), counted.sum(axis=0).astype(float)
     n_counted, n_seen = counted.sum(axis=1), np.count_nonzero(number)
-    lists_missing = (2 * n_counted > n_seen) & (not singular)
+    tiny = roomy and len(number) <= _NARROW
+    lists_missing = ((2 * n_counted > n_seen) | tiny) & (not singular)
     width = np.where(lists_missing, n_seen - n_counted, n_counted)
     # Days are grouped by size, so that one bad day does not pad all the others.
-    size_class = np.ceil(np.log(np.maximum(width / 64, 1)) / np.log(3))
+    size_class = np.ceil(np.log(np.maximum(width / _NARROW, 1)) / np.log(3))
     kind = np.where((n_counted > 0) & (n_counted < n_seen), 2 * size_class + lists_missing, -1)
     cheap = roomy and len(values) > 1 and len(number) <= _FEW_LINKS and not singular
     patchy = [

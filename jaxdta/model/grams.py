@@ -8,7 +8,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, Num
+from jaxtyping import Array, DTypeLike, Float, Int, Num
 
 from jaxdta.model.scatters import scatter_blocks, take
 
@@ -37,12 +37,12 @@ def sum_gram(
 
 
 def gram_rows(
-    terms: Iterable[Products], place: Int[Array, " link"], size: int
+    terms: Iterable[Products], place: Int[Array, " link"], size: int, kind: DTypeLike = float
 ) -> Float[Array, "size link"]:
     """The subset's rows of `sum_gram`."""
     n_cells = size * len(place)
     row, column = _offsets(place, len(place), n_cells), lambda link: link
-    return _half(terms, n_cells, [(row, column), (column, row)]).reshape(size, len(place))
+    return _half(terms, n_cells, [(row, column), (column, row)], kind).reshape(size, len(place))
 
 
 def _offsets(place: Int[Array, " link"], stride: int, n_cells: int) -> Offset:
@@ -51,13 +51,16 @@ def _offsets(place: Int[Array, " link"], stride: int, n_cells: int) -> Offset:
 
 
 def _half(
-    terms: Iterable[Products], n_cells: int, ways: list[tuple[Offset, Offset]]
+    terms: Iterable[Products],
+    n_cells: int,
+    ways: list[tuple[Offset, Offset]],
+    kind: DTypeLike = float,
 ) -> Float[Array, " cell"]:
     """Add half of each product at the offsets of its two links, in each of these `ways`."""
 
     def add(term: Products, cells: Array, first: Array, second: Array, weight: Array) -> Array:
         left = take(term.value, first) * (weight / 2)[:, None]
-        values = (left[:, :, None] * take(term.value, second)[:, None, :]).ravel()
+        values = (left[:, :, None] * take(term.value, second)[:, None, :]).ravel().astype(kind)
         one, other = take(term.column, first), take(term.column, second)
         for of_one, of_other in ways:
             cell = (of_one(one)[:, :, None] + of_other(other)[:, None, :]).ravel()
@@ -67,4 +70,4 @@ def _half(
     def add_term(cells: Array, term: Products) -> Array:
         return scatter_blocks(partial(add, term), cells, term.blocks, term.weight)
 
-    return reduce(add_term, terms, jnp.zeros(n_cells))
+    return reduce(add_term, terms, jnp.zeros(n_cells, kind))

@@ -1,7 +1,7 @@
 """Each pair's shares on the links, without a pairs-by-links matrix."""
 
 import equinox as eqx
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, DTypeLike, Float, Int
 
 from jaxdta.model.choice import Logit
 from jaxdta.model.grams import Products, gram_rows, sum_gram
@@ -63,10 +63,14 @@ class PairShares(eqx.Module):
         return sum_gram(self._choice_products(travellers), self.n_columns, place, size)
 
     def choice_rows(
-        self, travellers: Float[Array, " pair"], place: Int[Array, " link"], size: int
+        self,
+        travellers: Float[Array, " pair"],
+        place: Int[Array, " link"],
+        size: int,
+        kind: DTypeLike = float,
     ) -> Float[Array, "size link"]:
         """A subset's rows of Ψ."""
-        return gram_rows(self._choice_products(travellers), place, size)
+        return gram_rows(self._choice_products(travellers), place, size, kind)
 
     def choice_variance(self, travellers: Float[Array, " pair"]) -> Float[Array, " link"]:
         """The diagonal of Ψ."""

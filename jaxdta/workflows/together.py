@@ -4,7 +4,6 @@ Each job is a greenlet that runs until it needs an answer (see `jaxdta.lockstep`
 in waves that fit in memory. Only one runs at a time, and always in the same order.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -29,7 +28,7 @@ from jaxdta.workflows.running import shared_settings
 Result = TypeVar("Result")
 
 # Lanes a device. A CPU does best with one case to each of its threads.
-_CPU_LANES, _GPU_LANES = 1, int(os.environ.get("LANES", 64))
+_CPU_LANES, _GPU_LANES = 1, 64
 _LEAST_WAVE = 64
 _WAVE_BYTES = 2**31
 # A larger fit keeps the device busy by itself.

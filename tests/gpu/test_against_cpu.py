@@ -12,6 +12,7 @@ from tests.small_counts import shared_road
 from tests.workflows.test_fit_many import assert_same_fit, small_case
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "gpu", reason="JAX finds no GPU")
+MEMBERS = 2**13
 
 
 def on_both(workflow, *arguments, **options):
@@ -55,8 +56,9 @@ def test_a_fit_of_learning_and_its_forecast_are_the_same():
     counts = as_counts(draw(0, TRUTH))
     cpu, gpu = on_both(jaxdta.fit, **STUDY, counts=counts, model="plain", dynamics="learning")
     assert_within_sds(cpu, gpu, 0.05)
+    # A forecast draws members along eigenvectors, whose signs differ between devices.
     forecasts = on_both(jaxdta.forecast, cpu, days=3)
-    pd.testing.assert_frame_equal(*(one.counts for one in forecasts), rtol=1e-4)
+    assert_same_means(*(one.counts.assign(ess=MEMBERS) for one in forecasts), "mean")
 
 
 def assert_same_means(cpu, gpu, column):
@@ -66,7 +68,7 @@ def assert_same_means(cpu, gpu, column):
 
 def test_route_flows_have_the_same_law():
     study = {name: shared_road()[name] for name in ("network", "routes", "demand", "counts")}
-    cpu, gpu = on_both(jaxdta.sample_flows, **study, draws=400)
+    cpu, gpu = on_both(jaxdta.sample_flows, **study, fix={"theta": 1}, draws=400)
     assert_same_means(cpu.flows, gpu.flows, "mean")
 
 

@@ -1,8 +1,11 @@
 """The algebra in count space, against dense matrices over all effects."""
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import numpy as np
+import pytest
 from jax.flatten_util import ravel_pytree
 from scipy import linalg, stats
 
@@ -10,7 +13,7 @@ from jaxdta.inference.insight import insight
 from jaxdta.inference.laplace import laplace
 from jaxdta.inference.link_space import link_space
 from jaxdta.inference.rounds import as_arrays
-from jaxdta.inference.sensitivity import total_covariance
+from jaxdta.inference.sensitivity import respond, total_covariance
 from jaxdta.inference.spreads import learn_spreads
 
 
@@ -169,3 +172,40 @@ def test_the_rows_of_every_source_give_the_slope_of_its_likelihood(lone):
     slope = lone.dense_jacobian(lambda *at: lone.posterior.misfit(lone.problem, *at))
     expected = -linalg.solve(noise.of_mean, residual) @ lone.dense_rows()
     np.testing.assert_allclose(slope, expected, 1e-6, 1e-7)
+
+
+def test_a_few_links_at_a_time_give_the_variances_of_all_at_once(lone):
+    @eqx.filter_jit
+    def flows_of(problem, posterior, effects, flow, at_once):
+        space = link_space(problem, posterior, effects, flow, at_once)
+        return space.flow_variance, space.links, space.flow_covariance
+
+    given = lone.problem, lone.posterior, lone.effects, lone.state.flow
+    (variance, _, whole), (in_parts, links, part) = flows_of(*given, 1000), flows_of(*given, 5)
+    np.testing.assert_allclose(in_parts, variance, 1e-7, 1e-9)
+    assert set(links.tolist()) == set(np.argsort(-variance)[:5].tolist())
+    np.testing.assert_allclose(part, whole[np.ix_(links, links)], 1e-7, 1e-9)
+
+
+@pytest.mark.parametrize(("rough", "tolerance"), [(False, 1e-9), (True, 1e-4)])
+def test_links_that_are_not_active_have_constant_costs(repeated, rough, tolerance):
+    problem, effects, flow = repeated.problem, repeated.effects, repeated.state.flow
+    behaviour, counted = problem.behaviour, np.asarray(problem.counted)
+    fewer = replace(problem, n_active=len(counted) + 2, rough=rough)
+    jacobian = eqx.filter_jit(respond)(fewer, effects, flow, 1.0, 1.0).jacobian
+    active, demand = np.asarray(jacobian.active.links), problem.pairs.demand(effects)
+
+    @jax.jit
+    @jax.jacfwd
+    def diversion(cost):
+        routes = problem.indices.routes
+        chosen = behaviour.route_choice(effects).probabilities(routes, cost)
+        return -routes.link_flow(demand[routes.pair] * chosen)
+
+    lost, slope = diversion(repeated.state.cost), behaviour.link_cost(effects).slope(flow)
+    stiffness = np.where(np.isin(np.arange(len(flow)), counted), np.inf, np.diag(lost) * slope)
+    assert set(active) == set(np.argsort(-stiffness)[: len(active)])
+    settles = linalg.inv(np.eye(len(flow)) + lost * slope * np.isin(range(len(flow)), active))
+    np.testing.assert_allclose(jacobian.to_loading, settles[np.ix_(counted, active)], 0, tolerance)
+    to_cost = -(settles @ lost * repeated.state.cost)[counted]
+    np.testing.assert_allclose(jacobian.to_cost, to_cost, 0, tolerance * abs(to_cost).max())
