@@ -27,7 +27,7 @@ from scripts.city import make_city
 from scripts.measure import Usage, measure
 from scripts.study_real_counts import PRIOR_SPREAD
 
-Case = Mapping[str, Path]
+Case = Mapping[str, Path | str]
 
 # The numbers of two-way roads that a small grid can have. With connectors, 14 to 80 links.
 ROADS, ZONES, DAYS = (4, *range(8, 13), *range(15, 33)), (3, 8), (3, 20)
@@ -81,8 +81,10 @@ def _routes(network: Path, demand: Path, random: np.random.Generator) -> pd.Data
     return pd.DataFrame(sorted(set(rows)), columns=["origin", "destination", "links"])
 
 
-def small_networks(folder: Path, number: int) -> list[dict[str, Path]]:
-    return [small_network(folder / f"town-{seed}", seed) for seed in range(number)]
+def small_networks(folder: Path, number: int) -> list[Case]:
+    """A sixth have mostly unused links counted, where the default is the exact likelihood."""
+    made = (small_network(folder / f"town-{seed}", seed) for seed in range(number))
+    return [case | {"likelihood": "gaussian"} for case in made]
 
 
 def ktm_cases(folder: Path, ktm: Path, number: int) -> list[dict[str, Path]]:
@@ -101,8 +103,9 @@ def write_study(file: Path, cases: Sequence[Case]) -> Path:
     lines = []
     for number, case in enumerate(cases):
         lines += ["[[case]]", f'name = "case-{number}"']
-        for key, path in case.items():
-            lines.append(f"{key} = {json.dumps(path.absolute().as_posix(), ensure_ascii=False)}")
+        for key, value in case.items():
+            value = value.absolute() if isinstance(value, Path) else value
+            lines.append(f"{key} = {json.dumps(str(value), ensure_ascii=False)}")
     file.write_text("\n".join(lines), "utf-8")
     return file
 

@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 import jaxdta
-from jaxdta.workflows.given.routing import disturbed_routes
+from jaxdta.network.disturbed import disturbed_routes
 
 ALGORITHMS, TARGET = ("link-penalisation", "bfsle"), 10
 # AequilibraE's path sizes need every route to cost something.

@@ -13,7 +13,9 @@ from scripts import benchmark_batch as benchmark
 
 def test_the_small_networks_differ_and_are_ready_to_fit(tmp_path):
     cases = benchmark.small_networks(tmp_path, 4)
-    checks = [jaxdta.check(**case) for case in cases]
+    checks = [
+        jaxdta.check(**{k: v for k, v in case.items() if k != "likelihood"}) for case in cases
+    ]
     assert not any(check.errors for check in checks)
     assert len({check.summary["links"] for check in checks}) > 2
     assert ["routes" in case for case in cases] == [True, False, False, True]

@@ -74,7 +74,11 @@ class RouteSet:
         """hash_rows(incidence)."""
         return self.along(hash_keys(self.tree.n_links))
 
-    def select(self, keep: Bool[np.ndarray, " route"]) -> "RouteSet":
+    def keys(self) -> UInt64[np.ndarray, " route"]:
+        """Equal for routes with the same pair and links."""
+        return self.hashes() + self.pair.astype(np.uint64)
+
+    def select(self, keep: Bool[np.ndarray, " route"] | Int[np.ndarray, " kept"]) -> "RouteSet":
         return RouteSet(self.tree.select(keep), self.pair[keep], self.n_pairs)
 
     def moved(self, first: int, n_links: int) -> "RouteSet":
@@ -90,8 +94,7 @@ class RouteSet:
 
     def union(self, other: "RouteSet") -> "RouteSet":
         """These routes, followed by those of `other` that are not among them."""
-        mine, theirs = (part.hashes() + part.pair.astype(np.uint64) for part in (self, other))
-        return self.join(other.select(~pd.Index(theirs).isin(mine)))
+        return self.join(other.select(~pd.Index(other.keys()).isin(self.keys())))
 
     def least(self, values: Float[np.ndarray, " route"]) -> Float[np.ndarray, " pair"]:
         """Each pair's smallest value; infinite for a pair with no route."""

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxdta.model.costs import cost_on_host
+from jaxdta.network.disturbed import disturbed_routes
 from jaxdta.network.paths import RoadGraph, cheaper_routes, shortest_routes
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.values import Counts
@@ -16,10 +17,7 @@ _AVERAGING_STEPS = 10
 _NEAR = 1.02
 _WILD = 4.0
 # Congestion alone gives a quiet network one route a pair, and so no choice. Routes that are
-# shortest under randomly disturbed costs are added until there are enough. Theta is relative to
-# the route set, so the disturbances are the same in every run, whatever its demand or seed.
-_DISTURBANCE = 0.3
-_MOST_DISTURBANCES = 300
+# shortest under randomly disturbed costs are added until there are enough.
 _ENOUGH_A_PAIR, _ENOUGH_IN_ALL = 2, 4000
 # A route is set aside while its utility is this far below its pair's best.
 _NEGLIGIBLE = 16.0
@@ -85,19 +83,6 @@ def counted_scale(flow: Float[np.ndarray, " link"], counts: Counts) -> float:
         return 1.0
     usual = np.median(counted[both] / modelled[both])
     return float(np.minimum(counted, _WILD * usual * modelled).sum() / modelled.sum())
-
-
-def disturbed_routes(
-    graph: RoadGraph, routes: RouteSet, cost: Float[np.ndarray, " link"], enough: int
-) -> RouteSet:
-    """Add the shortest routes under disturbed costs, until there are `enough` in all."""
-    random = np.random.default_rng(0)
-    for _ in range(_MOST_DISTURBANCES):
-        if len(routes) >= enough:
-            break
-        disturbed = cost * random.lognormal(0, _DISTURBANCE, len(cost))
-        routes = routes.join(cheaper_routes(graph, routes, disturbed))
-    return routes
 
 
 @dataclass(frozen=True, eq=False)
