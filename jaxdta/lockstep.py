@@ -49,6 +49,6 @@ def agreed_lengths(kind: Hashable, needed: Sequence[int], wanted: Sequence[int])
 
 
 def in_step(function: Callable[..., Result], *arguments: Any, last: bool = False) -> Result:
-    """`function(*arguments)`, which must pass through `vmap`."""
+    """`function(*arguments)`, where `function` only hands results from stage to stage."""
     ask = batch.get()
     return function(*arguments) if ask is None else ask(Step(function, arguments, last))

@@ -45,6 +45,7 @@ class Fits(NamedTuple):
     cpu_seconds: float
     matrices: list[pd.DataFrame]
     converged: int
+    sizes: set[tuple[int, int]]
 
 
 def small_network(folder: Path, seed: int) -> dict[str, Path]:
@@ -124,7 +125,9 @@ def timed(method: Callable[[Sequence[Case]], list], cases: Sequence[Case]) -> Fi
     seconds = time.perf_counter() - began, time.process_time() - cpu
     if errors := [fit for fit in fits if isinstance(fit, Exception)]:
         raise errors[0]
-    return Fits(*seconds, [fit.od for fit in fits], sum(fit.summary["converged"] for fit in fits))
+    converged = sum(fit.summary["converged"] for fit in fits)
+    sizes = {(len(fit.links), len(fit.od)) for fit in fits}
+    return Fits(*seconds, [fit.od for fit in fits], converged, sizes)
 
 
 def cold_and_warm(method: Callable, cases: Sequence[Case]) -> tuple[Fits, Fits]:
@@ -159,12 +162,15 @@ def networks(folder: Path, cases: int, sample: int | None) -> None:
             f"{run.seconds:.1f} s ({run.cpu_seconds:.1f} CPU-seconds)"
         )
     warm = warm_loop.seconds * cases / sample
-    # Later networks reuse compiled code, so a sample's cold time may not be scaled up.
-    cold, bound = loop.seconds + warm - warm_loop.seconds, ""
+    # Only networks with the same numbers of links and pairs can share a single fit's code.
+    a_size = (loop.seconds - warm_loop.seconds) / len(loop.sizes)
+    cold = warm + a_size * len(many.sizes)
     if sample < cases:
-        print(f"The loop ran {sample} of {cases} cases. The rest are counted as warm ones.")
-        bound = "about, or over, "
-    print(f"Cold loop / cold fit_many: {bound}{cold / many.seconds:.2f}")
+        print(
+            f"The loop ran {sample} of {cases} cases. With {a_size:.1f} s of compiling for each of "
+            f"the {len(many.sizes)} sizes, all would take {cold:.0f} s, and {warm:.0f} s warm."
+        )
+    print(f"Cold loop / cold fit_many: {cold / many.seconds:.2f}")
     print(f"Warm loop / cold fit_many: {warm / many.seconds:.2f}")
     print(f"Warm loop / warm fit_many: {warm / warm_many.seconds:.2f}")
     apart = differences(loop, many)

@@ -17,7 +17,7 @@ import numpy as np
 from greenlet import getcurrent, greenlet
 
 from jaxdta import lockstep
-from jaxdta.compiled import make_room
+from jaxdta.compiled import ahead, make_room
 from jaxdta.devices import devices_in_use, on_accelerator
 from jaxdta.errors import InputError
 from jaxdta.inference.stacked import Form, call_stacked, split_call
@@ -175,7 +175,7 @@ class _Conductor:
             )
             for start in range(0, len(members), width):
                 jobs, calls = zip(*members[start : start + width], strict=True)
-                results = self.threads.submit(take_steps, form, calls, width)
+                results = self.threads.submit(take_steps, form, calls, width, not (known or start))
                 answers += [(job, partial(_lane, results, at)) for at, job in enumerate(jobs)]
                 # The others would compile the same program again.
                 if not (known or start):
@@ -183,10 +183,15 @@ class _Conductor:
         return answers
 
 
-def take_steps(form: Form, calls: Sequence[Sequence[Any]], width: int) -> list[Any]:
-    if width == 1:
-        return [form.function(*form.arguments(calls[0]))]
-    return call_stacked(form, calls, width)
+def take_steps(
+    form: Form, calls: Sequence[Sequence[Any]], width: int, is_new: bool = False
+) -> list[Any]:
+    if width > 1:
+        return call_stacked(form, calls, width)
+    arguments = form.arguments(calls[0])
+    if is_new:
+        ahead(form.function, *arguments)
+    return [form.function(*arguments)]
 
 
 def _lane(results: Future[list[Any]], lane: int) -> Any:

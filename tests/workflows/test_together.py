@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 
 from jaxdta import InputError
+from jaxdta.compiled import compiled
 from jaxdta.lockstep import agreed_lengths, in_step, join
 from jaxdta.workflows import together
 from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.together import all_together, run_together
 
 
+@compiled
 def halve(value):
     return jnp.asarray(value) / 2
 
