@@ -183,7 +183,7 @@ def test_a_few_links_at_a_time_give_the_variances_of_all_at_once(lone):
     given = lone.problem, lone.posterior, lone.effects, lone.state.flow
     (variance, _, whole), (in_parts, links, part) = flows_of(*given, 1000), flows_of(*given, 5)
     np.testing.assert_allclose(in_parts, variance, 1e-7, 1e-9)
-    assert set(links.tolist()) == set(np.argsort(-variance)[:5].tolist())
+    np.testing.assert_allclose(np.sort(variance[links]), np.sort(variance)[-5:], 1e-7)
     np.testing.assert_allclose(part, whole[np.ix_(links, links)], 1e-7, 1e-9)
 
 

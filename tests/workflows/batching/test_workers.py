@@ -118,5 +118,5 @@ def test_a_worker_keeps_compiled_code_where_the_caller_does_unless_told(monkeypa
 def test_without_dask_the_error_names_the_extra(study, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.delitem(sys.modules, "jaxdta.workflows.batching.cluster", raising=False)
-    with pytest.raises(jaxdta.InputError, match=r"jaxdta\[dask\]"):
+    with pytest.raises(jaxdta.InputError, match=r"\.\[dask\]"):
         jaxdta.batch(study(a=""), out=tmp_path / "out", scheduler="unused")
