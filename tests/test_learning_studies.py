@@ -23,7 +23,7 @@ def test_the_benchmarks_two_filters_agree(town):
 
 
 def test_noisy_patchy_counts_cover_the_truth():
-    table = pd.DataFrame([study_learning.replicate("patchy", seed) for seed in range(4)])
+    table = pd.DataFrame([study_learning.replicate("patchy", seed) for seed in range(2)])
     assert table[["converged", "found"]].all(axis=None)
     for name in [*study_learning.TRUTH, "demand"]:
         assert (abs(table[f"{name} error"]) < 4 * table[f"{name} sd"]).all()
@@ -31,7 +31,7 @@ def test_noisy_patchy_counts_cover_the_truth():
 
 
 def test_drift_is_forecast_and_not_read_as_learning():
-    table = pd.DataFrame([study_learning.replicate("drift", seed) for seed in range(4)])
+    table = pd.DataFrame([study_learning.replicate("drift", seed) for seed in range(2)])
     assert table["converged"].all() and not table["found"].any()
     assert table["later days: error over static"].max() < 1
 

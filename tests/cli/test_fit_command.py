@@ -1,5 +1,6 @@
 """Most fits here have the town's shapes, and so share its compiled code."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,6 +63,7 @@ def test_the_towns_matrix_beats_its_prior_and_its_intervals_cover_the_truth(fitt
     assert truth.between(od["lower"], od["upper"]).mean() > 0.95 - 3 * error
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="a GPU adds in no fixed order")
 def test_the_same_seed_gives_the_same_files(cli, fitted, tmp_path):
     again = cli("fit", out=tmp_path, seed=0)
     for name in TABLES:

@@ -1,6 +1,7 @@
 import io
 from dataclasses import replace
 
+import equinox as eqx
 import jax
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from scipy import special, stats
 
 import jaxdta
 from jaxdta import InputError
+from jaxdta.inference.mcmc import nuts
+from jaxdta.inference.mcmc.whitening import whiten
 from jaxdta.sampling.diagnostics import summarise_draws
 from jaxdta.workflows.fitting.bayes import sample_posterior
 from jaxdta.workflows.fitting.densities import density_of
@@ -69,6 +72,19 @@ def test_nuts_on_the_exact_likelihood_matches_quadrature_and_opens_in_arviz(samp
     assert result.summary["converged"] and result.summary["likelihood"] == "exact"
     assert run["divergences"] == data.sample_stats["diverging"].sum() == 0
     assert run["min_ess"] <= result.od["ess"].min() and result.od["rhat"].max() <= run["max_rhat"]
+
+
+def test_a_block_of_nuts_draws_makes_no_trip_to_the_host(sampled):
+    density = density_of(sampled[0].calibrations)
+    target = nuts.Target(density, whiten(density))
+    target = nuts.refined(target, np.zeros(target.whitening.size), None)
+    schedule = nuts.schedule_for(target, 0)
+    chain = nuts.begin(target, schedule, None, np.random.default_rng(0))
+    arrays, rest = eqx.partition((target, chain), eqx.is_array)
+    target, chain = eqx.combine(jax.device_put(arrays), rest)
+    with jax.transfer_guard("disallow"):
+        _, steps = nuts.advance(target, schedule, chain, 1)
+    assert len(np.unique(steps.white[:, 0])) > 1
 
 
 def test_the_joint_sampler_finds_the_same_posterior(sampled, moments):

@@ -1,5 +1,6 @@
 """The turns that jobs take, on toy steps."""
 
+import json
 import os
 import subprocess
 import sys
@@ -9,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxdta import InputError
+from jaxdta import InputError, fit
 from jaxdta.compiled import compiled
 from jaxdta.lockstep import agreed_lengths, in_step, join
 from jaxdta.workflows import together
 from jaxdta.workflows.running import running, warn
 from jaxdta.workflows.together import all_together, run_together
+from tests.workflows.test_fit_many import small_case
 
 
 @compiled
@@ -121,9 +123,9 @@ def test_no_lanes_are_refused():
 
 
 SHARDED = """
-import jax, numpy as np, jaxdta
+import json, jax, jaxdta
 from jaxdta.inference import stacked
-from tests.workflows.test_fit_many import assert_same_fit, small_case
+from tests.workflows.test_fit_many import small_case
 
 over_devices, used = stacked._over_devices, set()
 
@@ -133,11 +135,8 @@ def spied(*arguments):
     return results
 
 stacked._over_devices = spied
-cases = [small_case(seed) | {"method": "gls"} for seed in range(4)]
-fits = jaxdta.fit_many(cases)
-assert len(used) == 3, used
-for case, fit in zip(cases, fits):
-    assert_same_fit(fit, jaxdta.fit(**case))
+fits = jaxdta.fit_many(small_case(seed) for seed in (1, 3, 1, 3))
+print(json.dumps([len(used), [fit.od[["estimate", "sd"]].values.tolist() for fit in fits]]))
 """
 
 
@@ -146,3 +145,7 @@ def test_a_batch_is_sharded_over_the_devices_present(pytestconfig):
     options = {"env": env, "cwd": pytestconfig.rootpath, "capture_output": True, "text": True}
     done = subprocess.run([sys.executable, "-c", SHARDED], timeout=600, **options)
     assert done.returncode == 0, done.stderr
+    n_used, matrices = json.loads(done.stdout)
+    assert n_used == 3
+    singly = [fit(**small_case(seed)).od[["estimate", "sd"]] for seed in (1, 3)]
+    np.testing.assert_allclose(matrices, singly * 2, 1e-6)

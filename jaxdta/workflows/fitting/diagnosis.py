@@ -51,7 +51,8 @@ def diagnose(fit: Calibration, likelihood: str, evidence: pd.DataFrame) -> Itera
     if np.nanmedian(counts.values) < _SMALL_COUNT and likelihood == "gaussian":
         yield f"Most counts are below {_SMALL_COUNT}, where the Gaussian likelihood is only rough."
     yield from other_hours(study, fit.demand.sum() / study.trips.sum(), flow)
-    if unbounded := int(np.isinf(fit.of_pairs(result.variances.total)).sum()):
+    unbounded = int(np.isinf(fit.of_pairs(result.variances.total)).sum())
+    if unbounded and solution.unknowns.assumptions.flat:
         yield (
             f"Without a prior the counts do not bound the demand of {unbounded:,} pairs, so their "
             "intervals are infinite. --method map uses the prior."

@@ -99,7 +99,7 @@ def build_problem(
         n_roads=stack.n_roads,
         n_active=_active_links(stack, read),
         # The robust model's errors are far above what single precision loses.
-        rough=specification.robust and stack.n_links > _MOST_FINE,
+        rough=specification.robust and sum(one.n_links for one in stack.periods) > _MOST_FINE,
         sample=sample,
         sources=sources,
         pooling=pooling,
