@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 
 import jaxdta
+from scripts.benchmark_city import scores
 from scripts.city import make_city
 
 
@@ -21,3 +22,15 @@ def test_a_city_has_the_size_asked_for_and_conserves_its_trips(tmp_path):
 def test_a_seed_gives_the_same_city_again(tmp_path):
     one, again = (make_city(tmp_path / name, 200, 8, 20, seed=3) for name in "ab")
     assert [path.read_text() for path in one] == [path.read_text() for path in again]
+
+
+def test_the_citys_benchmark_scores_a_fit_against_the_truth(tmp_path):
+    made = make_city(tmp_path / "city", 60, 4, 20)
+    (tmp_path / "fit").mkdir()
+    trips, flows = pd.read_csv(made.true_demand), pd.read_csv(made.true_flows)
+    od = trips.eval("prior = 0").eval("estimate = demand").eval("lower = 0").eval("upper = demand")
+    od.drop(columns="demand").to_csv(tmp_path / "fit" / "od.csv", index=False)
+    flows.assign(count=None).to_csv(tmp_path / "fit" / "links.csv", index=False)
+    found = scores(made, tmp_path / "fit")
+    assert found["matrix error"] == found["error on uncounted links"] == 0
+    assert found["prior's matrix error"] >= 100 == found["pairs covered, %"]

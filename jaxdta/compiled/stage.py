@@ -70,7 +70,7 @@ def _split(tree: Any) -> tuple[_Frame, list[Any]]:
 class Stage(Generic[Arguments, Result]):
     """A compiled function. Arrays are traced and all else is static, as in `eqx.filter_jit`."""
 
-    def __init__(self, function: Callable[Arguments, Result]) -> None:
+    def __init__(self, function: Callable[Arguments, Result], **options: Any) -> None:
         def run(frame: _Frame, arrays: list[Any]) -> tuple[_Frame, list[Any]]:
             return _recall(function, frame, arrays)
 
@@ -79,7 +79,7 @@ class Stage(Generic[Arguments, Result]):
         self.function: Callable[Arguments, Result] = function
         self._plain, self._kept = (
             eqx.filter_jit(function),
-            jax.jit(run, static_argnums=0, compiler_options=_OPTIONS),
+            jax.jit(run, static_argnums=0, compiler_options=_OPTIONS | options),
         )
         self._preparing: dict[Any, Future[Any]] = {}
 
@@ -122,6 +122,15 @@ _stage_of: Callable[..., Any] = functools.cache(Stage)
 def compiled(function: Callable[Arguments, Result]) -> Stage[Arguments, Result]:
     """Compile a pure function, which must depend on nothing but its arguments and the source."""
     return _stage_of(function) if inspect.isfunction(function) else Stage(function)
+
+
+def compiled_quickly(function: Callable[Arguments, Result]) -> Stage[Arguments, Result]:
+    """`compiled`, for a stage that spends its time in dense algebra and not in XLA's own loops.
+
+    JAX 0.10 has an older code generator, which takes two thirds of the time and makes slower loops.
+    """
+    older = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+    return Stage(function, **older)
 
 
 def ahead(function: Callable[..., Result], *arguments: Any) -> Result:
