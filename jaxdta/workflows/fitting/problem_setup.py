@@ -87,7 +87,7 @@ def build_problem(
         small = with_named_conflicts(stack, routes, arrange)
     if specification.least_squares:
         sample = sample_moments(values, correlated=specification.method == "moments")
-    read = np.concatenate([links[:n_real], *(source.links for source in sources)])
+    read = np.concatenate([links, *(source.links for source in sources)])
     problem = Problem(
         indices=indices,
         pairs=unknowns.pairs,
@@ -114,7 +114,7 @@ def _active_links(stack: Stack, read: Int[np.ndarray, " row"]) -> int:
         return stack.n_links
     study = stack.periods[0].study
     needed = stack.links(np.isin(np.arange(stack.roads_a_period), study.congestible))
-    needed[read] = True
+    needed[read[read != NO_LINK]] = True
     others = _ACTIVE_SHARE * stack.n_links
     enough = min(max(_USUAL_ACTIVE * len(stack.periods), len(read) + others), _MOST_ACTIVE)
     # The one more is for the source that a day-to-day fit adds.
