@@ -15,6 +15,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 from greenlet import getcurrent, greenlet
+from threadpoolctl import threadpool_limits
 
 from jaxdta import lockstep
 from jaxdta.compiled import ahead, make_room
@@ -131,9 +132,11 @@ class _Conductor:
                 live.append(_Job(*following))
                 yield from advance(live[-1], tuple)
                 following = self._has_room(live) and next(rest, None)
-            while live:
-                for job, answer in self._answers(live):
-                    yield from advance(job, answer)
+            # The fits have a thread each, and idle BLAS threads would spin on their cores.
+            with threadpool_limits(1, "blas"):
+                while live:
+                    for job, answer in self._answers(live):
+                        yield from advance(job, answer)
         finally:
             for job in live:
                 job.stop()
