@@ -9,6 +9,7 @@ import pytest
 import jaxdta
 from jaxdta.workflows.batching.cases import read_cases
 from scripts import benchmark_batch as benchmark
+from scripts import benchmark_gpu
 
 
 def test_the_small_networks_differ_and_are_ready_to_fit(tmp_path):
@@ -46,3 +47,10 @@ def test_the_example_of_many_networks_prefers_the_true_one(town, capsys):
     errors = re.findall(r"(.*): converged, .* ([\d.]+)%", capsys.readouterr().out)
     assert len(errors) == 3
     assert min(errors, key=lambda found: float(found[1]))[0] == "as mapped"
+
+
+def test_the_gpus_benchmark_times_the_steps_within_a_batch(town):
+    case = {name: town / f"{name}.csv" for name in ("demand", "counts")}
+    run = benchmark_gpu.timed([case | {"network": town / "links.csv"}] * 2)
+    assert run.converged == 2
+    assert 0 < run.steps < run.seconds
