@@ -87,7 +87,7 @@ def arrange_days(
     whole = values[n_counted == n_seen]
     complete = _complete(whole) if len(whole) or cheap else None
     if roomy:
-        complete, patchy = _with_room(complete, patchy, *values.shape, cheap)
+        complete, patchy = _with_room(complete, patchy, len(values), len(number), cheap)
     average = values.sum(axis=0) / np.maximum(number, 1)
     summaries = average, number, np.sum((n_counted / n_seen) ** 2)
     return jax.device_put(Days(complete, tuple(patchy), *summaries))  # pyright: ignore[reportArgumentType]

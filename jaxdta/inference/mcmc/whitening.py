@@ -140,5 +140,5 @@ def _rows(density: Density, white: Float[np.ndarray, "row row"]) -> tuple[Array,
     def row(weight: Array) -> Array:
         return ravel_pytree(jacobian.backward(weight) | own)[0]
 
-    by_loading = jacobian.active.spread(white @ jacobian.to_loading)
+    by_loading = jacobian.active.spread(jnp.dot(white, jacobian.to_loading))
     return jax.lax.map(row, white), by_loading, loading(density, density.mode)

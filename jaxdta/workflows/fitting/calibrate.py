@@ -15,6 +15,7 @@ from jaxdta.inference.priors import THETA_CENTRE, THETA_LIMIT
 from jaxdta.inference.rounds import (
     NumericalError,
     Progress,
+    as_arrays,
     first_pair_noise,
     first_spreads,
     fit_round,
@@ -101,7 +102,7 @@ def calibrate(
     problem, conflict = build(routes := pools.routes())
     if conflict and isinstance(periods[0].study.routing, GivenRoutes):
         raise InputError(conflict)
-    flow = stack.links(np.array([one.flow for one in starts]))
+    theta, flow = as_arrays(theta, stack.links(np.array([one.flow for one in starts])))
     spreads = first_spreads(model.assumptions, problem.n_rows)
     pair_noise = first_pair_noise(model.assumptions, len(model.pairs.prior))
     progress = Progress(model.first | {"theta": theta}, flow, spreads, target, pair_noise)
