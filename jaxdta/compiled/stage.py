@@ -11,24 +11,22 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import equinox as eqx
 import jax
 import jax.core
-import numpy as np
 from jax.extend.core import Primitive, get_opaque_trace_state
 from jax.interpreters import mlir
 
 from jaxdta.compiled import traces
-from jaxdta.compiled.outline import ARRAY, ForeignError, outline, restore
+from jaxdta.compiled.frames import Frame, split
+from jaxdta.compiled.outline import ForeignError, outline, restore
 from jaxdta.devices import on_accelerator
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_ARRAYS = (jax.Array, np.ndarray, np.generic, jax.ShapeDtypeStruct)
 _BACKGROUND = ThreadPoolExecutor(min(os.cpu_count() or 1, 6), "jaxdta-compile")
 _OPTIONS = {
     # On a GPU, trying out kernels for matrix products takes far longer than it saves.
@@ -43,50 +41,24 @@ with jax.core.eval_context():
     _UNTRANSFORMED = get_opaque_trace_state()
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class _Frame:
-    """A pytree without its arrays."""
-
-    structure: Any
-    leaves: tuple[Any, ...]
-
-    def fill(self, arrays: Any) -> Any:
-        arrays = iter(arrays)
-        return self.structure.unflatten([next(arrays) if x is ARRAY else x for x in self.leaves])
-
-    def outline(self) -> Any:
-        leaves = [leaf.function if isinstance(leaf, Stage) else leaf for leaf in self.leaves]
-        return outline(self.structure.unflatten(leaves))
-
-
-def _split(tree: Any) -> tuple[_Frame, list[Any]]:
-    leaves, structure = jax.tree.flatten(tree)
-    rest = tuple(ARRAY if isinstance(leaf, _ARRAYS) else leaf for leaf in leaves)
-    arrays = [leaf for leaf, mark in zip(leaves, rest, strict=True) if mark is ARRAY]
-    return _Frame(structure, rest), arrays
-
-
 class Stage(Generic[Arguments, Result]):
     """A compiled function. Arrays are traced and all else is static, as in `eqx.filter_jit`."""
 
     def __init__(self, function: Callable[Arguments, Result], **options: Any) -> None:
-        def run(frame: _Frame, arrays: list[Any]) -> tuple[_Frame, list[Any]]:
+        def run(frame: Frame, arrays: list[Any]) -> tuple[Frame, list[Any]]:
             return _recall(function, frame, arrays)
 
         run.__name__ = run.__qualname__ = function.__name__
         functools.update_wrapper(self, function)
         self.function: Callable[Arguments, Result] = function
-        self._plain, self._kept = (
-            eqx.filter_jit(function),
-            jax.jit(run, static_argnums=0, compiler_options=_OPTIONS | options),
-        )
+        self._plain = eqx.filter_jit(function)
+        self._kept = jax.jit(run, static_argnums=0, compiler_options=_OPTIONS | options)
         self._preparing: dict[Any, Future[Any]] = {}
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if get_opaque_trace_state() != _UNTRANSFORMED:
             return self._plain(*args, **kwargs)
-        frame, arrays = _split((args, kwargs))
+        frame, arrays = split((args, kwargs))
         if _looking_ahead.get():
             return self.prepare(*args, **kwargs)
         if not _ordinary(arrays):
@@ -108,7 +80,7 @@ class Stage(Generic[Arguments, Result]):
 
         Arrays may be given as `jax.ShapeDtypeStruct`, and those of the result are.
         """
-        frame, arrays = _split((args, kwargs))
+        frame, arrays = split((args, kwargs))
         traced = self._kept.trace(frame, arrays)
         self._preparing[_signature(frame, arrays)] = _BACKGROUND.submit(_compile, traced.lower())
         frame, shapes = traced.out_info
@@ -155,22 +127,27 @@ def _ordinary(arrays: list[Any]) -> bool:
     return not any(getattr(array, "committed", False) for array in arrays)
 
 
-def _signature(frame: _Frame, arrays: list[Any]) -> tuple[Any, ...]:
+def _outline(frame: Frame) -> Any:
+    leaves = [leaf.function if isinstance(leaf, Stage) else leaf for leaf in frame.leaves]
+    return outline(frame.structure.unflatten(leaves))
+
+
+def _signature(frame: Frame, arrays: list[Any]) -> tuple[Any, ...]:
     return frame, *(array.shape for array in arrays)
 
 
-def _recall(function: Any, frame: _Frame, arrays: list[Any]) -> tuple[_Frame, list[Any]]:
+def _recall(function: Any, frame: Frame, arrays: list[Any]) -> tuple[Frame, list[Any]]:
     """Inside `jax.jit`: call the function's kept trace, which is first made if need be."""
 
     @jax.jit
-    def flat(*arrays: Any) -> tuple[_Frame, list[Any]]:
+    def flat(*arrays: Any) -> tuple[Frame, list[Any]]:
         args, kwargs = frame.fill(arrays)
-        return _split(function(*args, **kwargs))
+        return split(function(*args, **kwargs))
 
     kinds = [jax.typeof(array) for array in arrays]
     try:
         folder = traces.folder()
-        call = [outline(function), frame.outline(), list(map(repr, kinds))]
+        call = [outline(function), _outline(frame), list(map(repr, kinds))]
         if folder is None or (key := traces.key(call)) is None:
             return flat(*arrays)
         path = folder / f"{function.__name__}-{key}"
@@ -182,14 +159,14 @@ def _recall(function: Any, frame: _Frame, arrays: list[Any]) -> tuple[_Frame, li
     header, _, program = content.partition(b"\n")
     result, weak = json.loads(header)
     exported = jax.export.deserialize(bytearray(program))
-    return _split(restore(result))[0], _REPLAY.bind(*arrays, exported=exported, weak=tuple(weak))
+    return split(restore(result))[0], _REPLAY.bind(*arrays, exported=exported, weak=tuple(weak))
 
 
 def _export(flat: Any, kinds: list[Any]) -> bytes:
     """A line of JSON that describes the result, and then the program."""
     shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in kinds]
     frame, results = flat.trace(*shapes).out_info
-    restore(result := frame.outline())
+    restore(result := _outline(frame))
     only_arrays = jax.jit(lambda *arrays: flat(*arrays)[1])
     # Left to itself, `export` overlooks a default device that is not the machine's first choice.
     platforms = None if on_accelerator() else ["cpu"]

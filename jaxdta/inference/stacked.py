@@ -4,13 +4,13 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from jaxdta.compiled import compiled
+from jaxdta.compiled.frames import Frame, split
 from jaxdta.devices import devices_in_use, on_accelerator
 
 _LANES = PartitionSpec("lane")
@@ -20,22 +20,13 @@ class Form(NamedTuple):
     """All of a call but the values of its arrays. Calls of one form can be stacked."""
 
     function: Callable[..., Any]
-    structure: Hashable
-    others: tuple[Hashable, ...]
+    frame: Frame
     shapes: tuple[Hashable, ...]
-
-    def arguments(self, arrays: Sequence[Array]) -> tuple:
-        values = iter(arrays)
-        leaves = [next(values) if other is None else other for other in self.others]
-        return jax.tree.unflatten(self.structure, leaves)  # pyright: ignore[reportArgumentType]
 
 
 def split_call(function: Callable[..., Any], arguments: tuple) -> tuple[Form, list[Array]]:
-    leaves, structure = jax.tree.flatten(arguments)
-    others = tuple(None if eqx.is_array(leaf) else leaf for leaf in leaves)
-    arrays = [leaf for leaf, other in zip(leaves, others, strict=True) if other is None]
-    shapes = tuple((array.shape, array.dtype) for array in arrays)
-    return Form(function, structure, others, shapes), arrays
+    frame, arrays = split(arguments)
+    return Form(function, frame, tuple((array.shape, array.dtype) for array in arrays)), arrays
 
 
 def call_stacked(form: Form, calls: Sequence[Sequence[Array]], lanes: int) -> list[Any]:
@@ -47,7 +38,7 @@ def call_stacked(form: Form, calls: Sequence[Sequence[Array]], lanes: int) -> li
     filled = [*calls, *[calls[0]] * (lanes + -lanes % mesh.size - len(calls))]
     stacks = [np.stack(arrays) for arrays in zip(*filled, strict=True)]
     if mesh.size == 1:
-        results = _over_lanes(form.function, form.arguments(jax.device_put(stacks)))
+        results = _over_lanes(form.function, form.frame.fill(jax.device_put(stacks)))
     else:
         results = _over_devices(form, mesh, jax.device_put(stacks, NamedSharding(mesh, _LANES)))
     leaves, structure = jax.tree.flatten(jax.device_get(results))
@@ -61,10 +52,10 @@ def call_stacked(form: Form, calls: Sequence[Sequence[Array]], lanes: int) -> li
 @compiled
 def _over_lanes(function: Callable[..., Any], arguments: tuple) -> Any:
     """On a CPU, `vmap` would make batches of factorisations, and jaxlib can deadlock on those."""
-    arrays, rest = eqx.partition(arguments, eqx.is_array)
+    frame, arrays = split(arguments)
 
-    def one(arrays: tuple) -> Any:
-        return function(*eqx.combine(arrays, rest))
+    def one(arrays: list[Array]) -> Any:
+        return function(*frame.fill(arrays))
 
     return jax.vmap(one)(arrays) if on_accelerator() else jax.lax.map(one, arrays)
 
@@ -74,6 +65,6 @@ def _over_devices(form: Form, mesh: Mesh, stacks: list[Array]) -> Any:
     """Each device runs its own loops, and so waits for no other's slowest lane."""
 
     def own(stacks: list[Array]) -> Any:
-        return _over_lanes(form.function, form.arguments(stacks))
+        return _over_lanes(form.function, form.frame.fill(stacks))
 
     return jax.shard_map(own, mesh=mesh, in_specs=_LANES, out_specs=_LANES, check_vma=False)(stacks)

@@ -191,7 +191,7 @@ def take_steps(
 ) -> list[Any]:
     if width > 1:
         return call_stacked(form, calls, width)
-    arguments = form.arguments(calls[0])
+    arguments = form.frame.fill(calls[0])
     if is_new:
         ahead(form.function, *arguments)
     return [form.function(*arguments)]
