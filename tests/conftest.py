@@ -19,9 +19,6 @@ def pytest_configure(config):
         # Workers whose BLAS threads spin for the same cores run many times slower.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-        # The tests spend most of their time compiling, which this older generator does sooner.
-        if jax.__version_info__ < (0, 11):
-            os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 

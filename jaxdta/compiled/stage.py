@@ -44,7 +44,7 @@ with jax.core.eval_context():
 class Stage(Generic[Arguments, Result]):
     """A compiled function. Arrays are traced and all else is static, as in `eqx.filter_jit`."""
 
-    def __init__(self, function: Callable[Arguments, Result], **options: Any) -> None:
+    def __init__(self, function: Callable[Arguments, Result]) -> None:
         def run(frame: Frame, arrays: list[Any]) -> tuple[Frame, list[Any]]:
             return _recall(function, frame, arrays)
 
@@ -52,7 +52,7 @@ class Stage(Generic[Arguments, Result]):
         functools.update_wrapper(self, function)
         self.function: Callable[Arguments, Result] = function
         self._plain = eqx.filter_jit(function)
-        self._kept = jax.jit(run, static_argnums=0, compiler_options=_OPTIONS | options)
+        self._kept = jax.jit(run, static_argnums=0, compiler_options=_OPTIONS)
         self._preparing: dict[Any, Future[Any]] = {}
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
@@ -94,15 +94,6 @@ _stage_of: Callable[..., Any] = functools.cache(Stage)
 def compiled(function: Callable[Arguments, Result]) -> Stage[Arguments, Result]:
     """Compile a pure function, which must depend on nothing but its arguments and the source."""
     return _stage_of(function) if inspect.isfunction(function) else Stage(function)
-
-
-def compiled_quickly(function: Callable[Arguments, Result]) -> Stage[Arguments, Result]:
-    """`compiled`, for a stage that spends its time in dense algebra and not in XLA's own loops.
-
-    JAX 0.10 has an older code generator, which takes two thirds of the time and makes slower loops.
-    """
-    older = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-    return Stage(function, **older)
 
 
 def ahead(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float
 
-from jaxdta.compiled import ahead, compiled_quickly, return_memory
+from jaxdta.compiled import ahead, compiled, return_memory
 from jaxdta.inference.insight import Insight, insight
 from jaxdta.inference.laplace import Variances, laplace
 from jaxdta.inference.link_space import link_space
@@ -96,7 +96,7 @@ def _summarise(
     return *_at_mode(problem, posterior, at.effects, state, *noise), state.converged
 
 
-@compiled_quickly
+@compiled
 def _at_mode(
     problem: Problem,
     posterior: Posterior,

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import block_diag
 from jaxtyping import Array, Float, Int
 
-from jaxdta.compiled import compiled_quickly
+from jaxdta.compiled import compiled
 from jaxdta.inference.priors import Assumptions, Scalars
 from jaxdta.inference.problem import Problem
 from jaxdta.inference.sensitivity import Sensitivity, respond, total_covariance
@@ -75,7 +75,7 @@ def _add_terms(total: Array, terms: Terms, variances: Scalars) -> Array:
     return total
 
 
-@compiled_quickly
+@compiled
 def linearise(
     problem: Problem,
     assumptions: Assumptions,

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdta.compiled import compiled_quickly
+from jaxdta.compiled import compiled
 from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.priors import PAIR_SPREADS, Assumptions, Scalars
 from jaxdta.inference.problem import Problem
@@ -35,7 +35,7 @@ def extra_variance(
     return usual if log is None else usual * jnp.exp(log)
 
 
-@compiled_quickly
+@compiled
 def learn_pair_noise(
     problem: Problem,
     assumptions: Assumptions,

@@ -7,7 +7,7 @@ import optax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
-from jaxdta.compiled import compiled, compiled_quickly
+from jaxdta.compiled import compiled
 from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.noise import Noise
 from jaxdta.inference.noise_choice import allowed_errors, held_noise
@@ -83,7 +83,7 @@ def leverage(problem: Problem, effects: Effects, state: Equilibrium, precision: 
     return jax.grad(trace)(effects)
 
 
-@compiled_quickly
+@compiled
 def posterior(
     problem: Problem,
     assumptions: Assumptions,

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxdta.compiled import compiled_quickly
+from jaxdta.compiled import compiled
 from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.priors import Assumptions, Scalars
 from jaxdta.likelihood.days import Days
@@ -40,7 +40,7 @@ class Spreads(eqx.Module):
     limited: Bool[Array, ""]
 
 
-@compiled_quickly
+@compiled
 def learn_spreads(
     linear: Linearised,
     days: Days,

@@ -4,6 +4,7 @@ import inspect
 import os
 import subprocess
 import sys
+from concurrent.futures import wait
 
 import equinox as eqx
 import jax
@@ -206,7 +207,7 @@ def test_a_prepared_stage_gives_its_shapes_and_is_compiled_once(compilations):
     costs = Stage(evaluate)
     with jax.enable_x64(True):
         shape = costs.prepare(TIME, jax.ShapeDtypeStruct((3,), float))
-        stage._BACKGROUND.submit(int).result()
+        wait(costs._preparing.values())
         assert (shape.shape, shape.dtype, len(compilations)) == ((3,), np.float64, 1)
         for flow in (FLOW, jax.device_put(FLOW)):
             assert_allclose(costs(TIME, flow), COSTS)

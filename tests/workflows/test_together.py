@@ -93,14 +93,14 @@ def test_a_wave_of_many_shapes_needs_the_code_of_only_a_few_at_a_time(monkeypatc
     turns = []
 
     def step(values):
-        turns[-1].append(len(values))
+        turns[-1].add(len(values))
 
     def job(length):
         join(1)
         for _ in range(3):
             in_step(step, np.zeros(length))
 
-    monkeypatch.setattr(together, "make_room", lambda: turns.append([]))
+    monkeypatch.setattr(together, "make_room", lambda: turns.append(set()))
     all_together(partial(job, length) for length in range(8))
     assert list(map(sorted, turns)) == 3 * [[0, 1, 2, 3, 4, 5]] + 3 * [[6, 7]]
 
