@@ -100,8 +100,10 @@ def linearise(
         "flow_noise": lambda: of_flow,
         "count_noise": lambda: level,
         "count_sd": lambda: count**2,
-        "day_sd": lambda: jnp.outer(count, count),
-        "period_day_sd": lambda: same_period * jnp.outer(count, count),
+        # A common factor on the counts, and not the flows, would make any misfit cheaper at a
+        # lower level (Peelle's puzzle).
+        "day_sd": lambda: jnp.outer(flow, flow),
+        "period_day_sd": lambda: same_period * jnp.outer(flow, flow),
         "demand_noise": lambda: of_demand(jacobian.slope),
         "demand_sd": lambda: of_demand(jacobian.slope**2),
     }

@@ -52,8 +52,6 @@ DEMAND_SPREADS = {
 }
 # Most trips come back, so the differences between a prior's two directions may be noise.
 ASYMMETRY_SPREADS = {"asymmetry_sd": Spread(0.1, 1.2, 0.2)}
-# A prior's total is often nearly right, and sometimes in other units.
-SCALE_SPREADS = {"scale_sd": Spread(0.1, 1.5, 0.1)}
 # A gravity prior knows nothing of the zones' sizes.
 GRAVITY_SPREADS = {
     "origin_sd": Spread(0.7, 0.5, 0.7),
@@ -94,7 +92,7 @@ PERIOD_ERROR_SPREADS = {
     "period_day_sd": Spread(0.02, 1.5, 0.02),
 }
 SPREADS = DEMAND_SPREADS | COST_SPREADS | LASTING_SPREADS | DAILY_SPREADS | LONE_SPREADS
-SPREADS |= SCALE_SPREADS | ASYMMETRY_SPREADS
+SPREADS |= ASYMMETRY_SPREADS
 SPREADS |= PERIOD_DEMAND_SPREADS | PERIOD_CHOICE_SPREADS | PERIOD_ERROR_SPREADS
 
 Scalars = dict[str, Float[Array, ""]]

@@ -78,6 +78,9 @@ def learn_spreads(
     lowest, highest = start - reach * most_fall, start + reach * _MOST_RISE
 
     n_rows = days.seen.sum() + len(linear.surprise)
+    # Repeated counts show their daily noise in the days' deviations alone. If the means had a say,
+    # that noise could grow to excuse any gap between the counts and the flows.
+    of_scatter = linear.daily.keys() if assumptions.uses_covariance else set()
 
     def named(values: Array) -> Scalars:
         return dict(zip(names, values, strict=True))
@@ -87,7 +90,10 @@ def learn_spreads(
 
         def without_effects(log: Array) -> Pooled:
             variances = assumptions.variances(named(log))
-            pooled = linear.all_rows(pool_days(linear.of_flow + linear.noise(variances), days))
+            pooled = pool_days(linear.of_flow + linear.noise(variances), days)
+            if of_scatter:
+                pooled = jax.lax.stop_gradient(pooled)._replace(remainder=pooled.remainder)
+            pooled = linear.all_rows(pooled)
             errors = linear.errors(variances, current.trust)
             return pooled._replace(covariance=pooled.covariance + errors)
 
@@ -104,10 +110,11 @@ def learn_spreads(
         score -= prior_precision * (log - median)
 
         if names:
+            in_means = variances | dict.fromkeys(of_scatter, jnp.zeros(()))
             information += _of_means(
-                linear, days, names, variances, current.trust, precision, weighted
+                linear, days, names, in_means, current.trust, precision, weighted
             )
-        if assumptions.uses_covariance and linear.daily.keys() & names:
+        if of_scatter & {*names}:
             information += _of_days(linear, days, names, variances)
         blocked = ((log <= lowest) & (score < 0)) | ((log >= highest) & (score > 0))
         score = jnp.where(blocked, 0, score)

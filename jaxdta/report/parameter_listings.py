@@ -23,7 +23,6 @@ _MEANINGS = {
 # The sizes of errors and of daily variation, which a reader needs less.
 _SPREADS = {
     "dispersion": "Daily variation of demand beyond chance",
-    "scale_sd": "Relative error of the prior's total",
     "origin_sd": "Relative error of the prior, by origin",
     "destination_sd": "Relative error of the prior, by destination",
     "cell_sd": "Relative error of the prior, by pair",

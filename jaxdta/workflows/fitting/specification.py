@@ -16,7 +16,6 @@ from jaxdta.inference.priors import (
     PERIOD_DEMAND_SPREADS,
     PERIOD_ERROR_SPREADS,
     SCALARS,
-    SCALE_SPREADS,
     Normal,
     Spread,
 )
@@ -121,8 +120,6 @@ class Specification:
             names += [*PERIOD_DEMAND_SPREADS] * self.pooled + [*_SURVEY_SPREAD] * self.surveyed
         if "asymmetry" in self.scalars() and "asymmetry" not in self.fixed:
             names += ASYMMETRY_SPREADS
-        if self.robust and "scale" in self.scalars() and "scale" not in self.fixed:
-            names += SCALE_SPREADS
         names += [*PERIOD_CHOICE_SPREADS] * self.pooled
         if self.robust:
             names += [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *PAIR_SPREADS, *LONE_SPREADS]

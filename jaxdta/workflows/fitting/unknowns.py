@@ -60,9 +60,7 @@ def unknowns(
     spreads |= REPEATED_SPREADS if repeated else {}
     spreads |= {name: Spread(held[name], 0.0, held[name]) for name in held.keys() & DEMAND_SPREADS}
 
-    scales, of_scale = np.log([start.scale for start in starts]), spreads["scale_sd"]
-    spreads["scale_sd"] = of_scale._replace(start=max(of_scale.start, abs(scales.mean())))
-
+    scales = np.log([start.scale for start in starts])
     before = after = demand_prior(stack, scalars, spreads)
     sound = True
     if specification.surveyed:
