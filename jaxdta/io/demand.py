@@ -4,22 +4,32 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from jaxdta.errors import InputError, name_some
 from jaxdta.io import tntp
 from jaxdta.io.layout import check_size, title_key
 from jaxdta.io.sources import Source, kind_of, plain_text, read_table, split_part
 from jaxdta.io.table import Table, respelt
-from jaxdta.network.checks import as_amounts, combined_codes, refuse, refuse_repeated_codes
+from jaxdta.network.checks import (
+    as_amounts,
+    as_deviations,
+    combined_codes,
+    refuse,
+    refuse_repeated_codes,
+)
 from jaxdta.network.values import Demand, DemandFile
 
-_GMNS_NAMES = {
+_LABELS = ("origin", "destination", "period")
+# The names in GMNS and in a fit's od.csv.
+_OTHER_NAMES = {
     "o_zone_id": "origin",
     "d_zone_id": "destination",
     "volume": "demand",
     "orig_taz": "origin",
     "dest_taz": "destination",
     "total": "demand",
+    "estimate": "demand",
 }
 # Rows enough to tell a matrix's labels from its numbers.
 _SAMPLE = 100
@@ -46,7 +56,7 @@ def read_demands(path: Source) -> dict[str | None, Demand]:
     text = plain_text(path)
     if text and tntp.is_tntp(str(path), text):
         return {None: tntp.parse_demand(str(path), text)}
-    table = read_table(path, ("origin", "destination", "period"), ("demand",), _GMNS_NAMES, text)
+    table = read_table(path, _LABELS, ("demand",), _OTHER_NAMES, text)
     own = {title_key(title) for title in table.header[1:]} | ({*table.names[1:]} - {"demand"})
     if not own & {"origin", "destination", "demand"}:
         return {None: _from_matrix(table)}
@@ -65,8 +75,11 @@ def _from_pairs(table: Table) -> dict[str | None, Demand]:
     labels = [None] if periods is None else periods.tolist()
     check_size(table.path, len(first), len(labels))
     trips = np.zeros((len(labels), len(first)))
+    sd = np.full(trips.shape, np.nan) if "sd" in table else None
     with table.located():
         trips[period, pair] = as_amounts(table.numbers("demand"), "demand", len(pair))
+        if sd is not None:
+            sd[period, pair] = _deviations(table)
         refuse_repeated_codes(
             period * len(first) + pair,
             lambda at: f"the pair {origin[at]} to {destination[at]}",
@@ -75,9 +88,19 @@ def _from_pairs(table: Table) -> dict[str | None, Demand]:
     file = DemandFile(str(table.path), "table" if ours else "gmns", table.lines[first])
     with table.located(file.rows):
         return {
-            label: Demand(origin[first], destination[first], own, file)
-            for label, own in zip(labels, trips, strict=True)
+            label: Demand(
+                origin[first], destination[first], trips[at], file, None if sd is None else sd[at]
+            )
+            for at, label in enumerate(labels)
         }
+
+
+def _deviations(table: Table) -> Float[np.ndarray, " row"]:
+    sd = table.numbers("sd")
+    if title_key(table.header[table.names.index("demand")]) == "estimate":
+        # A fit gives an infinite sd to a pair about which it knows nothing.
+        sd = np.where(sd == np.inf, np.nan, sd)
+    return as_deviations(sd, "sd", len(sd))
 
 
 def _origins_first(table: Table) -> Table:

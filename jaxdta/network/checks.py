@@ -114,6 +114,17 @@ def as_amounts(
     return amounts
 
 
+def as_deviations(given: object, name: str, size: int) -> Float[np.ndarray, " entry"]:
+    """Standard deviations: finite numbers of zero or more, and NaN for one that is not known."""
+    deviations = as_numbers(given, name, size)
+    refuse(
+        (deviations < 0) | np.isinf(deviations),
+        f"{name} is {{}}. Give a finite number of 0 or more, or leave it empty to have it learned.",
+        deviations,
+    )
+    return deviations
+
+
 def as_counts(given: object, shape: tuple[int, ...]) -> Float[np.ndarray, "..."]:
     """Finite numbers of zero or more, and NaN for a missing count."""
     counts = _convert(given, "counts", float)

@@ -4,8 +4,8 @@ Each value turns what it is given into read-only arrays, with ids as text, and r
 if a rule is broken.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
@@ -14,6 +14,7 @@ from jaxdta.errors import InputError
 from jaxdta.network.checks import (
     as_amounts,
     as_counts,
+    as_deviations,
     as_ids,
     as_numbers,
     as_positions,
@@ -111,12 +112,17 @@ class DemandFile:
 
 @dataclass(frozen=True, eq=False)
 class Demand:
-    """Mean trips for distinct origin-destination pairs, whose ids are text."""
+    """Mean trips for distinct origin-destination pairs, whose ids are text.
+
+    `sd` is a prior's standard deviation for each pair, in trips. 0 freezes the pair, and NaN leaves
+    its standard deviation to be learned, as None does for all.
+    """
 
     origin: Shaped[np.ndarray, " pair"]
     destination: Shaped[np.ndarray, " pair"]
     trips: Float[np.ndarray, " pair"]
     file: DemandFile | None = None
+    sd: Float[np.ndarray, " pair"] | None = None
 
     def __post_init__(self) -> None:
         origin = as_ids(self.origin, "origin")
@@ -124,6 +130,8 @@ class Demand:
         trips = as_amounts(self.trips, "demand", len(origin))
         refuse_repeats("the pair {} to {}", "Give each pair once.", origin, destination)
         _store(self, origin=origin, destination=destination, trips=trips)
+        if self.sd is not None:
+            _store(self, sd=as_deviations(self.sd, "sd", len(origin)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,6 +228,13 @@ class Counts:
         covariates = {name: given[days] for name, given in self.covariates.items()}
         kept = values[np.ix_(days, links)]
         return Counts(self.links[links], kept, self.days[days], series, self.period, covariates)
+
+
+def mean_demand(demands: Sequence[Demand]) -> Demand:
+    """The mean of matrices on one list of pairs. A pair has an `sd` if it has one in them all."""
+    given = [one.sd for one in demands if one.sd is not None]
+    sd = np.mean(given, axis=0) if len(given) == len(demands) else None
+    return replace(demands[0], trips=np.mean([one.trips for one in demands], axis=0), sd=sd)
 
 
 def jammed(

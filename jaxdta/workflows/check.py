@@ -22,7 +22,7 @@ from jaxdta.io.faults import Fault, gather
 from jaxdta.io.sources import Source
 from jaxdta.model.choice import Logit
 from jaxdta.model.volume_delay import CostFunction
-from jaxdta.network.values import Counts, Demand, Network, Routes
+from jaxdta.network.values import Counts, Demand, Network, Routes, mean_demand
 from jaxdta.workflows.files import File
 from jaxdta.workflows.given import doubts
 from jaxdta.workflows.given.evidence_kinds import evidence_kinds
@@ -124,8 +124,7 @@ def _read_all(inputs: Inputs, found: _Findings) -> Inputs | None:
         network = own if inputs.network is None else network
     if isinstance(demand, Source):
         priors = list((found.past_faults(read_demands, demand) or {}).values())
-        trips = [prior.trips for prior in priors]
-        demand = replace(priors[0], trips=np.mean(trips, axis=0)) if priors else None
+        demand = mean_demand(priors) if priors else None
     if isinstance(counts, Source):
         # Without a network, the counts' own faults can still be found.
         links = network or found.past_faults(links_named_in, counts)

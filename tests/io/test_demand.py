@@ -1,7 +1,11 @@
+import numpy as np
+import pandas as pd
 import pytest
 
 from jaxdta.errors import InputError, InputWarning
 from jaxdta.io import read_demand, read_demands
+from jaxdta.network.values import mean_demand
+from jaxdta.workflows.given.study import _some_pairs
 
 
 def pairs(demand):
@@ -36,6 +40,8 @@ def test_empty_cells_of_a_matrix_are_zeros_with_a_warning(file):
     [
         ("origin,destination,demand\n1,2,3\n\n1,2,4", "rows 2 and 4: the pair 1 to 2"),
         ("origin,destination,demand\n1,2,inf", "row 2: demand is infinite"),
+        ("origin,destination,demand,sd\n1,2,3,\n2,1,3,-1", "row 3: sd is -1. Give a finite"),
+        ("origin,destination,demand,sd\n1,2,3,inf", "row 2: sd is inf. .* leave it empty"),
         (",1,2\n1,0,2\n2,-3,0", "row 3: demand is -3"),
         (",1,2\n1,0,2\n3,3,0", "only on one side: '2', '3'"),
         (",1,Total\n1,2,2\nTotal,2,2", "row 3: 'Total' is not a zone"),
@@ -71,3 +77,29 @@ def test_a_matrix_may_have_its_labels_anywhere_in_any_case_and_remarks(file):
         ["Zürich", "b"] * 2,
         [1, 2, 3, 4],
     )
+
+
+def test_sd_is_read_by_period_and_is_nan_where_it_is_to_be_learned(file):
+    text = "period,origin,destination,demand,SD\nam,1,2,5,0\nam,2,1,3,2\nam,1,3,1,\npm,1,2,4,3\n"
+    am, pm = read_demands(file(text)).values()
+    np.testing.assert_array_equal([am.sd, pm.sd], [[0, 2, np.nan], [3, np.nan, np.nan]])
+    np.testing.assert_array_equal(mean_demand([am, pm]).sd, [1.5, np.nan, np.nan])
+    np.testing.assert_array_equal(_some_pairs(am, np.array([1])).sd, [2])
+    assert read_demand(file("origin,destination,demand\n1,2,3\n")).sd is None
+
+
+def test_sd_is_read_from_a_frame():
+    frame = pd.DataFrame({"origin": [1, 2], "destination": 3, "demand": 5, "sd": [np.nan, 2]})
+    np.testing.assert_array_equal(read_demand(frame).sd, [np.nan, 2])
+
+
+def test_a_zone_may_be_named_sd(file):
+    demand = read_demand(file("origin,ND,SD\nND,0,2\nSD,3,0\n"))
+    assert (demand.trips.tolist(), demand.sd) == ([0, 2, 3, 0], None)
+
+
+def test_a_fit_s_od_table_gives_its_estimate_and_sd(file):
+    text = "origin,destination,prior,estimate,sd,lower,upper\n1,2,3,4,0.5,3,5\n2,1,3,6,inf,0,inf\n"
+    demand = read_demand(file(text))
+    assert (pairs(demand), demand.file.form) == ([("1", "2", 4), ("2", "1", 6)], "table")
+    np.testing.assert_array_equal(demand.sd, [0.5, np.nan])

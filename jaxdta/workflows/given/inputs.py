@@ -6,15 +6,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jaxdta.errors import InputError
 from jaxdta.io import read_demands
 from jaxdta.io.sources import Source
 from jaxdta.model.choice import Logit
 from jaxdta.model.volume_delay import CostFunction
 from jaxdta.network.columns import link_attribute
-from jaxdta.network.values import Counts, Demand, Network, Routes
+from jaxdta.network.values import Counts, Demand, Network, Routes, mean_demand
 from jaxdta.workflows.files import files_among
 from jaxdta.workflows.given.counts import load_counts
 from jaxdta.workflows.given.evidence import takes_evidence
@@ -145,9 +143,9 @@ def _load_priors(
         priors = {None: inputs.demand}
     else:
         priors = read_demands(inputs.demand)
-    mean = next(iter(priors.values()))
-    if len(priors) > 1:
-        mean = replace(mean, trips=np.mean([prior.trips for prior in priors.values()], axis=0))
+    mean, *others = priors.values()
+    if others:
+        mean = mean_demand([mean, *others])
     held = {name: weight for name, weight in (inputs.weights or {}).items() if weight is not None}
     costs = {name: getattr(inputs, name) for name in ("cost", "choice", "hours", "close_zones")}
     study = load_study(network, mean, routes, weights=held, **costs)

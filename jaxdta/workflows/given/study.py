@@ -93,7 +93,8 @@ class Study:
 
 
 def _some_pairs(demand: Demand, rows: Int[np.ndarray, " pair"]) -> Demand:
-    return Demand(demand.origin[rows], demand.destination[rows], demand.trips[rows])
+    sd = None if demand.sd is None else demand.sd[rows]
+    return Demand(demand.origin[rows], demand.destination[rows], demand.trips[rows], sd=sd)
 
 
 def load_roads(

@@ -13,7 +13,7 @@ from jaxdta.errors import InputError
 from jaxdta.io.evidence import check_zones, column_values, count_table, row_days
 from jaxdta.io.table import Table
 from jaxdta.network.checks import combined_codes
-from jaxdta.network.values import Demand
+from jaxdta.network.values import Demand, mean_demand
 from jaxdta.workflows.given.evidence_kinds import Evidence
 from jaxdta.workflows.given.matching import matched
 from jaxdta.workflows.given.study import Study
@@ -54,8 +54,7 @@ def usable_surveys(
 ) -> tuple[list[Float[np.ndarray, " pair"] | None], int]:
     """Each period's reports, and how many periods share them: all, if the survey names none."""
     if None in found:
-        mean = np.mean([study.demand.trips for study in studies], axis=0)
-        whole = replace(studies[0], demand=replace(studies[0].demand, trips=mean))
+        whole = replace(studies[0], demand=mean_demand([study.demand for study in studies]))
         return [_usable(whole, *found[None]) / len(labels)] * len(labels), len(labels)
     by_period = zip(studies, matched(found, labels, "survey"), strict=True)
     return [own and _usable(study, *own) for study, own in by_period], 1
