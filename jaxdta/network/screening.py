@@ -1,18 +1,21 @@
 """Find the days and single counts that are too odd to be typical traffic.
 
-A count is about its link's level times its day's. What is left, on a square-root scale, is a
-mixture of Student's t and of faults that could be anything. The tails and the share of faults are
-learned, so clean counts lose nothing.
+Dead and stuck detectors go first, since they may be most of a link's days. Any other count is about
+its link's level times its day's. What is left, on a square-root scale, is a mixture of Student's t
+and of faults that could be anything. The tails and the share of faults are learned, so clean counts
+lose nothing.
 """
 
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Shaped
 from scipy.special import gammaln
 
+from jaxdta.network.calendar import Calendar
 from jaxdta.network.day_effects import DayEffects, day_effects
+from jaxdta.network.detector_faults import NORMAL_MAD, DetectorFaults, detector_faults
 from jaxdta.network.values import Counts
 
 # Fewer values than this cannot show which of them is odd.
@@ -21,20 +24,28 @@ _FEWEST = 5
 _BORROWED_DAYS = 10
 _TAIL_DEGREES = (3, 5, 10, 30)
 _ODD_DAY_SHARE = 0.5
-# The median absolute deviation of a standard normal.
-NORMAL_MAD = 0.6745
 _BUSY = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """`counts` are those kept, less their day effects. The arrays cover all the days given."""
+    """`counts` are those kept, less their day effects. The arrays cover all the days given.
+
+    `odd_count` marks every count that was set aside, for whatever reason.
+    """
 
     counts: Counts
     effects: DayEffects
     odd_day: Bool[np.ndarray, " day"]
     odd_count: Bool[np.ndarray, "day counted"]
     expected: Float[np.ndarray, "day counted"]
+    faults: DetectorFaults
+
+    def reasons(self) -> Shaped[np.ndarray, " set_aside"]:
+        """Why each count was set aside, by day and then by link."""
+        day, link = np.nonzero(self.odd_count)
+        causes = [self.faults.dead[day, link], self.faults.stuck[day, link], self.odd_day[day]]
+        return np.select(causes, ["dead detector", "stuck detector", "odd day"], "odd count")
 
 
 def screen(counts: Counts) -> Screening:
@@ -44,6 +55,13 @@ def screen(counts: Counts) -> Screening:
     usual_total = seen @ np.nanmean(counts.values, axis=0)
     outage = (totals == 0) & (usual_total > _BUSY)
     values = np.where(outage[:, None], np.nan, counts.values)
+    faults = detector_faults(values, Calendar.of(counts.days, counts.series))
+    faulty = faults.dead | faults.stuck
+    # A link that is stuck throughout keeps one count, which may be its last true reading.
+    throughout = np.flatnonzero(faulty.any(axis=0) & ~((values > 0) & ~faulty).any(axis=0))
+    faulty[faults.stuck[:, throughout].argmax(axis=0), throughout] = False
+    # Only the fit can judge a link that never counts anything, and it says nothing of the days.
+    values = np.where(faulty | ~(values > 0).any(axis=0), np.nan, values)
     with warnings.catch_warnings():
         # The median of no values is NaN, which is what is wanted here.
         warnings.filterwarnings("ignore", "All-NaN", RuntimeWarning)
@@ -58,12 +76,13 @@ def screen(counts: Counts) -> Screening:
         odd_count = _odd_counts(values, expected)
         odd_day = _odd_levels(day_level / usual, np.median(np.nansum(values, axis=1)))
     odd_day |= outage
-    odd_day |= odd_count.sum(axis=1) > np.maximum(_ODD_DAY_SHARE * seen.sum(axis=1), _FEWEST)
+    judged = (~np.isnan(values)).sum(axis=1)
+    odd_day |= odd_count.sum(axis=1) > np.maximum(_ODD_DAY_SHARE * judged, _FEWEST)
     odd_count = seen & (odd_count | odd_day[:, None])
-    # A link keeps its counts if it would otherwise have none.
-    odd_count &= (seen & ~odd_count).any(axis=0)
+    # A link keeps its odd counts if it would otherwise have none.
+    odd_count = faulty | odd_count & (seen & ~odd_count & ~faulty).any(axis=0)
     kept = counts.select(seen & ~odd_count, counts.values / usual[:, None])
-    return Screening(kept, effects, odd_day, odd_count, expected)
+    return Screening(kept, effects, odd_day, odd_count, expected, faults)
 
 
 def _levels(
@@ -72,7 +91,8 @@ def _levels(
     """Median polish. A day's level comes from the busier links, and is NaN if it has too few."""
     link_level = np.nan_to_num(np.nanmedian(values, axis=0))
     repeated = (~np.isnan(values)).sum(axis=0) >= _FEWEST
-    telling = repeated & (link_level > max(np.quantile(link_level, 0.25) - 1, 0))
+    quiet = np.quantile(link_level[repeated], 0.25) if repeated.any() else 0
+    telling = repeated & (link_level > max(quiet - 1, 0))
     day_level = np.full(len(values), np.nan)
     if telling.sum() < _FEWEST:
         return link_level, day_level
@@ -81,14 +101,16 @@ def _levels(
         enough = (~np.isnan(ratio)).sum(axis=1) >= _FEWEST
         day_level = np.where(enough, np.nanmedian(ratio, axis=1), np.nan)
         link_level = np.nanmedian(values / np.where(day_level > 0, day_level, 1)[:, None], axis=0)
-    return link_level, day_level
+    return np.nan_to_num(link_level), day_level
 
 
 def _odd_counts(
     values: Float[np.ndarray, "day counted"], expected: Float[np.ndarray, "day counted"]
 ) -> Bool[np.ndarray, "day counted"]:
     number = (~np.isnan(values)).sum(axis=0)
-    judged, odd = number >= _FEWEST, np.zeros(values.shape, bool)
+    # Where most counts are zeros, the median is no level by which to judge the others.
+    judged = (number >= _FEWEST) & (2 * (values > 0).sum(axis=0) > number)
+    odd = np.zeros(values.shape, bool)
     if not judged.any():
         return odd
     # On this scale a Poisson count has standard deviation 1.

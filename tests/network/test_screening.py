@@ -106,3 +106,75 @@ def test_later_days_get_the_factors_of_their_weekdays():
     early, late = (counts.select(((dates.day <= 27) == first)[:, None]) for first in (True, False))
     found = day_factors(screen(early).effects, early, late)
     np.testing.assert_allclose(found, level[27:] / level[:27].mean(), rtol=0.01)
+
+
+@pytest.mark.parametrize(("days", "dead_days"), [(2, 1), (3, 2), (15, 8), (15, 14), (40, 30)])
+def test_a_dead_detector_s_zeros_are_set_aside_however_many_they_are(days, dead_days):
+    values = traffic(0)[:days]
+    values[-dead_days:, ::4] = 0
+    result = screen(counts_of(values))
+    assert result.odd_count[values == 0].all()
+    assert result.odd_count[values > 0].sum() <= 1
+    assert (result.reasons() == "dead detector").sum() == (values == 0).sum()
+
+
+def test_a_day_on_which_most_detectors_are_dead_keeps_the_others():
+    values = traffic(0)
+    values[3, :40] = 0
+    assert not screen(counts_of(values)).odd_count[3, 40:].any()
+
+
+@pytest.mark.parametrize("days", [2, 5, 40])
+@pytest.mark.parametrize("burstiness", [1e-6, 0.5])
+def test_zeros_and_repeats_among_small_counts_are_no_faults(days, burstiness):
+    random = np.random.default_rng(0)
+    mean = np.geomspace(0.05, 4, LINKS) * random.gamma(1 / burstiness, burstiness, (days, LINKS))
+    assert not np.any(screen(counts_of(random.poisson(mean))).faults)
+
+
+def test_small_counts_are_not_set_aside_in_favour_of_zeros():
+    values = traffic(0)
+    values[:, 0] = np.where(np.arange(DAYS) < 30, 0, 7 + np.arange(DAYS) % 3)
+    assert not screen(counts_of(values)).odd_count[:, 0].any()
+
+
+def test_a_zero_on_a_day_when_all_is_quiet_is_a_count():
+    values = traffic(0, np.where(np.arange(DAYS) == 1, 0.01, 1))[:3]
+    assert (values == 0).any()
+    assert not screen(counts_of(values)).odd_count.any()
+
+
+@pytest.mark.parametrize("factor", [1, 3])
+@pytest.mark.parametrize(("days", "stuck_days"), [(5, 4), (15, 8), (40, 30)])
+def test_a_stuck_detector_s_run_is_set_aside_across_gaps(days, stuck_days, factor):
+    values, stuck = traffic(0)[:days], np.zeros((days, LINKS), bool)
+    stuck[-stuck_days:, 20::4] = True
+    values = np.where(stuck, factor * values[-1], values)
+    values[-2, -2], stuck[-2, -2] = np.nan, False
+    result = screen(counts_of(values))
+    assert result.odd_count[stuck].all()
+    assert result.odd_count[~stuck].sum() <= 2
+    assert (result.reasons() == "stuck detector").sum() == stuck.sum()
+
+
+def test_a_link_that_is_stuck_throughout_keeps_one_count():
+    values = traffic(0)
+    values[:, 30] = 500
+    assert np.isfinite(screen(counts_of(values)).counts.values[:, 30]).sum() == 1
+
+
+def test_repeats_that_are_made_up_rounded_or_by_chance_are_no_faults():
+    copied, by_chance = traffic(0), 100 * traffic(0) + 1
+    copied[10:20] = copied[10]
+    by_chance[1, -1] = by_chance[0, -1]
+    for values in (traffic(0)[[0] * DAYS], traffic(0).round(-1), copied, by_chance):
+        assert not np.any(screen(counts_of(values)).faults)
+
+
+def test_links_that_always_read_zero_stay_and_change_nothing_for_the_others():
+    values = traffic(0)
+    values[5, ::7] *= 1.3
+    alone = screen(counts_of(values))
+    result = screen(counts_of(np.column_stack([values, np.zeros((DAYS, 30))])))
+    assert not result.odd_count[:, LINKS:].any()
+    np.testing.assert_allclose(result.counts.values[:, :LINKS], alone.counts.values)

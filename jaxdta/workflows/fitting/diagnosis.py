@@ -46,7 +46,7 @@ def diagnose(fit: Calibration, likelihood: str, evidence: pd.DataFrame) -> Itera
             f"{name_some(ids[odd])}. Check their detectors and their routes."
         )
     if fit.screening is not None:
-        yield from _diagnose_screening(fit.counts, fit.screening)
+        yield from _diagnose_screening(fit.counts, fit.screening, ids)
     yield from imbalance(study.network, counts, fit.mean_counts(), fit.routes)
     if np.nanmedian(counts.values) < _SMALL_COUNT and likelihood == "gaussian":
         yield f"Most counts are below {_SMALL_COUNT}, where the Gaussian likelihood is only rough."
@@ -63,7 +63,7 @@ def diagnose(fit: Calibration, likelihood: str, evidence: pd.DataFrame) -> Itera
         yield from fit.dynamics.warnings(solution.specification.method == "nuts")
 
 
-def _diagnose_screening(counts: Counts, screening: Screening) -> Iterator[str]:
+def _diagnose_screening(counts: Counts, screening: Screening, ids: np.ndarray) -> Iterator[str]:
     terms = {term.partition("=")[0] for term in screening.effects.names}
     if idle := counts.covariates.keys() - terms:
         yield f"Too few days differ in these covariates to use them: {name_some(idle)}."
@@ -72,7 +72,13 @@ def _diagnose_screening(counts: Counts, screening: Screening) -> Iterator[str]:
             "These days are unlike the others, and were set aside (see outliers.csv): "
             f"{name_some(counts.days[screening.odd_day])}."
         )
-    if odd := int(screening.odd_count[~screening.odd_day].sum()):
+    for fault, marked in zip(("read 0", "were stuck"), screening.faults, strict=True):
+        if marked.any():
+            yield (
+                f"The detectors on these links {fault} on some days, and those counts were set "
+                f"aside (see outliers.csv): {name_some(ids[marked.any(axis=0)])}."
+            )
+    if odd := int((screening.reasons() == "odd count").sum()):
         yield (
             f"{odd:,} of {np.isfinite(counts.values).sum():,} counts are unlike their link's "
             "others, and were set aside (see outliers.csv)."

@@ -9,8 +9,8 @@ from jaxtyping import Float
 
 from jaxdta.inference.sources import Source, Times, Totals, Traces
 from jaxdta.model.sparse import on_host
+from jaxdta.network.detector_faults import NORMAL_MAD
 from jaxdta.network.route_set import RouteSet
-from jaxdta.network.screening import NORMAL_MAD
 from jaxdta.workflows.fitting.stack import Stack
 
 # The variance of a median over that of a mean, if normal.
