@@ -46,7 +46,7 @@ def _faulty_runs(
     positive = np.where(values > 0, values, np.nan)
     level, change = _median(positive), _changes(positive, series)
     # Variance over mean. Up to half a step of a typical change is due to rounding.
-    step = _rounding(positive)
+    step = _rounding(change)
     typical = np.maximum(_median(abs(change)) - step / 2, 0)
     dispersion = typical**2 / (2 * NORMAL_MAD**2 * level)
     of_peers = _among_peers(dispersion, level)
@@ -103,7 +103,7 @@ def _among_peers(
     return np.quantile(windows, 0.5, axis=1, method="lower")[first]
 
 
-def _rounding(positive: Float[np.ndarray, "day live"]) -> int:
-    """The step to which most counts are rounded."""
-    counts = positive[positive > 0]
-    return next((step for step in _ROUNDINGS if np.mean(counts % step == 0) > 0.75), 1)
+def _rounding(change: Float[np.ndarray, "day live"]) -> int:
+    """The step in which most counts change. Changes show it even if the counts have an offset."""
+    moves = change[abs(change) > 0]
+    return next((step for step in _ROUNDINGS if np.sum(moves % step == 0) > 0.75 * len(moves)), 1)

@@ -164,10 +164,11 @@ def test_a_link_that_is_stuck_throughout_keeps_one_count():
 
 
 def test_repeats_that_are_made_up_rounded_or_by_chance_are_no_faults():
-    copied, by_chance = traffic(0), 100 * traffic(0) + 1
+    copied, offset = traffic(0), 100 * traffic(0) + 1
+    by_chance = np.random.default_rng(0).poisson(offset).astype(float)
     copied[10:20] = copied[10]
     by_chance[1, -1] = by_chance[0, -1]
-    for values in (traffic(0)[[0] * DAYS], traffic(0).round(-1), copied, by_chance):
+    for values in (traffic(0)[[0] * DAYS], traffic(0).round(-1), copied, offset, by_chance):
         assert not np.any(screen(counts_of(values)).faults)
 
 
