@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from jaxdta.report.scores import percent_error
+from jaxdta.report.scores import covers, percent_error
 from scripts.city import City, city_in, make_city
 from scripts.measure import measure
 
@@ -31,7 +31,7 @@ def scores(city: City, out: Path) -> dict[str, float]:
         "pairs": len(od),
         "prior's matrix error": percent_error(od["prior"], od["demand"]),
         "matrix error": percent_error(od["estimate"], od["demand"]),
-        "pairs covered, %": 100 * od["demand"].between(od["lower"], od["upper"]).mean(),
+        "pairs covered, %": 100 * covers(od, od["demand"]).mean(),
         "error on uncounted links": percent_error(uncounted["flow"], uncounted["flow_true"]),
     }
 

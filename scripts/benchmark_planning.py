@@ -18,6 +18,7 @@ import pandas as pd
 from measure import Usage, measure
 
 from jaxdta.io import read_demand, read_network
+from jaxdta.report.scores import covers
 
 NETWORKS = ["SiouxFalls", "Anaheim", "Winnipeg", "Chicago-Sketch"]
 TOOLS = ["jaxdta", "path4gmns"]
@@ -88,8 +89,7 @@ def percent_rmse(estimate: pd.Series, truth: pd.Series) -> float:
 
 
 def coverage(intervals: pd.DataFrame, truth: pd.Series) -> float:
-    bounds = intervals.reindex(truth.index)
-    return float(truth.between(bounds["lower"], bounds["upper"]).mean())
+    return float(covers(intervals.reindex(truth.index), truth).mean())
 
 
 def write_gmns(case: Case, folder: Path) -> None:

@@ -14,7 +14,7 @@ import pandas as pd
 
 import jaxdta
 from jaxdta.experiments.shared.fits import fit_all
-from scripts.study_simulated import TOWN, World, covers, make_world, true_demand
+from scripts.study_simulated import TOWN, World, make_world, share_covered, true_demand
 
 THETA, ALPHA, BETA, TIME_SCALE = 0.8, 0.3, 3.0, 1.1
 COVERAGE, TURN_SCALE, ZONE_SCALE = 0.08, 0.92, 1.12
@@ -193,7 +193,7 @@ def score(truth: Truth, cases: list[Case], fit: jaxdta.Fit) -> dict[str, float]:
     widths = {
         f"width of {name}": tables[name][0]["sd"].mean() for name in ("theta", "demand", "flows")
     }
-    covered = {name: covers(*table) for name, table in tables.items()}
+    covered = {name: share_covered(*table) for name, table in tables.items()}
     return {"converged": fit.summary["converged"]} | covered | widths
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import jaxdta
+from jaxdta.report.scores import covers
 
 _NETWORK = jaxdta.Network(
     np.array(["1", "2", "3", "4"]),
@@ -60,15 +61,15 @@ def replicate(study: str, seed: int) -> dict[str, float]:
     rows = pd.concat([fit.parameters.set_index("name"), fit.od.set_axis(["demand"])])
     figures = {"converged": fit.summary["converged"], "found": period["learning_found"]}
     for name, true in ({name: truth[name] for name in TRUTH} | {"demand": 400}).items():
-        estimate, sd, lower, upper = rows.loc[name, ["estimate", "sd", "lower", "upper"]]
+        estimate, sd = rows.loc[name, ["estimate", "sd"]]
         figures |= {f"{name} error": estimate - true, f"{name} sd": sd}
-        figures[f"{name} covered"] = lower <= true <= upper
+        figures[f"{name} covered"] = covers(rows.loc[[name]], true).item()
     later = period["later_days"]
     return figures | {
         "later days: error over static": later["learning_error"] / later["static_error"],
         "tomorrow: squared error": np.mean((ahead["mean"] - tomorrow) ** 2),
         "tomorrow: that of the mean": np.mean((values[:-1].mean(axis=0) - tomorrow) ** 2),
-        "tomorrow: covered": np.mean((ahead["lower"] <= tomorrow) & (tomorrow <= ahead["upper"])),
+        "tomorrow: covered": covers(ahead, tomorrow).mean(),
     }
 
 

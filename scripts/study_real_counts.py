@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import jaxdta
-from jaxdta.report.scores import percent_error
+from jaxdta.report.scores import covers, percent_error
 
 PRIOR_SPREAD = 0.5
 
@@ -32,7 +32,7 @@ def ktm(folder: Path, suffix: str, seeds: range, fix: dict | None = None) -> pd.
         gls = jaxdta.fit(demand=prior, method="gls", fix=told, **files)
         estimates = {"prior": prior.trips, "gls": gls.od["estimate"], "fit": fit.od["estimate"]}
         row = {name: percent_error(trips, truth.trips) for name, trips in estimates.items()}
-        covered = (fit.od["lower"] <= truth.trips) & (truth.trips <= fit.od["upper"])
+        covered = covers(fit.od, truth.trips)
         converged = fit.summary["converged"] and gls.summary["converged"]
         rows.append(row | {"coverage": covered.mean(), "converged": converged})
     return pd.DataFrame(rows, index=pd.Index(seeds, name="seed"))

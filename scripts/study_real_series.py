@@ -11,7 +11,7 @@ import pandas as pd
 import jaxdta
 from jaxdta.network.calendar import Calendar
 from jaxdta.network.route_set import incidence_matrix
-from jaxdta.report.scores import percent_error
+from jaxdta.report.scores import covers, percent_error
 
 
 def files_in(folder: Path) -> dict[str, Path]:
@@ -36,11 +36,7 @@ def later_days(study: dict[str, Any], counts_file: Path, held: int) -> dict[str,
         ahead = jaxdta.forecast(fit, days=3 * held).counts.set_index(["date", "link_id"])
         ahead = ahead.reindex(later.index)
         figures[f"{dynamics}: error"] = percent_error(ahead["mean"], later)
-        figures[f"{dynamics}: covered"] = (
-            later.dropna()
-            .between(ahead["lower"][later.notna()], ahead["upper"][later.notna()])
-            .mean()
-        )
+        figures[f"{dynamics}: covered"] = covers(ahead, later)[later.notna()].mean()
         figures[f"{dynamics}: converged"] = fit.summary["converged"]
         figures["found"] = fit.summary["periods"][0].get("learning_found")
     return figures

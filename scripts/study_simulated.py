@@ -12,7 +12,7 @@ import pandas as pd
 import jaxdta
 from jaxdta.experiments.second_order import every_day, matrix_errors
 from jaxdta.experiments.shared.fits import fit_all
-from jaxdta.report.scores import percent_error
+from jaxdta.report.scores import covers, percent_error
 
 TOWN = Path(__file__).parent.parent / "examples" / "town"
 ZONE_SPREAD, CELL_SPREAD = 0.15, 0.3
@@ -60,8 +60,8 @@ def draw(
     return truth.trips, flow, table["count"].to_numpy(float).reshape(days, -1)
 
 
-def covers(table: pd.DataFrame, truth: np.ndarray | float) -> float:
-    return float(np.mean((table["lower"] <= truth) & (truth <= table["upper"])))
+def share_covered(table: pd.DataFrame, truth: np.ndarray | float) -> float:
+    return float(covers(table, truth).mean())
 
 
 def coverage(world: World, seeds: range, *, dirty: bool, days: int = 20) -> pd.DataFrame:
@@ -80,9 +80,9 @@ def coverage(world: World, seeds: range, *, dirty: bool, days: int = 20) -> pd.D
         truths.append((trips, flow, uncounted[flow[uncounted] > 0]))
     return pd.DataFrame(
         {
-            "demand": covers(fit.od[trips > 0], trips[trips > 0]),
-            "theta": covers(fit.parameters.query("name == 'theta'"), world.theta),
-            "uncounted": covers(fit.links.iloc[used], flow[used]),
+            "demand": share_covered(fit.od[trips > 0], trips[trips > 0]),
+            "theta": share_covered(fit.parameters.query("name == 'theta'"), world.theta),
+            "uncounted": share_covered(fit.links.iloc[used], flow[used]),
             "error": percent_error(fit.od["estimate"], trips),
             "converged": fit.summary["converged"],
         }

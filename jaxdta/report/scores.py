@@ -55,6 +55,13 @@ def criteria(flow: ArrayLike, count: ArrayLike, hours: float) -> Criteria:
     return Criteria(len(flow), *(float(passed.mean()) for passed in passes))
 
 
+def covers(intervals: pd.DataFrame, truth: ArrayLike) -> np.ndarray:
+    """Whether each row's `lower` and `upper` hold the truth. An infinite interval never does."""
+    lower, upper = (intervals[end].to_numpy(float) for end in ("lower", "upper"))
+    truth = np.asarray(truth, float)
+    return np.isfinite(lower) & np.isfinite(upper) & (lower <= truth) & (truth <= upper)
+
+
 def with_kept_counts(links: pd.DataFrame, hours: float) -> pd.DataFrame:
     """Make `count` and `geh` those of the counts that the fit kept: an outage is not a misfit."""
     if "count_kept" not in links:

@@ -19,7 +19,7 @@ from jaxdta.io.sources import Source
 from jaxdta.model.choice import Logit
 from jaxdta.model.volume_delay import CostFunction
 from jaxdta.network.values import Counts, Demand, Network, Routes
-from jaxdta.report.scores import GEH_LIMIT, geh, percent_error
+from jaxdta.report.scores import GEH_LIMIT, covers, geh, percent_error
 from jaxdta.report.shown import Shown
 from jaxdta.workflows.files import File, files_among
 from jaxdta.workflows.fitting.calibrate import Search, calibrate_periods
@@ -124,6 +124,8 @@ def validate(
             ]
             fits = calibrate_periods(seen, specification, search)
             progress(f"fitted fold {fold} of {folds}")
+            for failure in filter(None, (one.solution.failure for one in fits)):
+                warn(f"Fold {fold}: {failure}")
             return [
                 predict_unseen(one, start, split.unseen, search).assign(fold=fold, **_label(one))
                 for one, start, split in zip(fits, starts, splits, strict=True)
@@ -167,9 +169,7 @@ def _score(rows: pd.DataFrame, hours: float) -> dict[str, Any]:
         "error": percent_error(rows["flow"], rows["count"]),
         "rmse": float(np.sqrt(np.mean((rows["flow"] - rows["count"]) ** 2))),
         "geh_below_5": float(np.mean(geh(rows["flow"], rows["count"], hours) < GEH_LIMIT)),
-        "coverage": float(
-            np.mean((rows["lower"] <= rows["count"]) & (rows["count"] <= rows["upper"]))
-        ),
+        "coverage": float(covers(rows, rows["count"]).mean()),
         "links": len(rows),
         "converged": bool(np.all(rows["converged"])),
     }

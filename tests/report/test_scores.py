@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from jaxdta.report.scores import criteria, geh, geh_band, within_tolerance
+from jaxdta.report.scores import covers, criteria, geh, geh_band, within_tolerance
 from jaxdta.report.text import change, interval, number, share
 
 
@@ -46,3 +47,9 @@ def test_numbers_are_written_for_reading():
     assert interval(0, np.inf) == "0 to ∞"
     assert [change(200, 150), change(1, 1 - 1e-9)] == ["-25.0%", "+0.0%"]
     assert change(0, 5) == number(None) == number(np.nan)
+
+
+def test_only_a_finite_interval_covers():
+    ends = [(1, 3), (2, 2), (3, 4), (0, np.inf), (-np.inf, 3), (np.nan, np.nan)]
+    intervals = pd.DataFrame(ends, columns=["lower", "upper"])
+    assert covers(intervals, 2).tolist() == [True, True, False, False, False, False]

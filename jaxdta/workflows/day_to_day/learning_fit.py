@@ -26,6 +26,7 @@ from jaxdta.workflows.day_to_day.sampled_days import why_sample_days
 from jaxdta.workflows.dynamics_options import DRIFTS, RATES, ROUGH_MARGIN, Plan
 from jaxdta.workflows.fitting.calibrate import Search, calibrate, take_rounds
 from jaxdta.workflows.fitting.calibration import Calibration, Solution
+from jaxdta.workflows.fitting.failures import INACCURATE, RATES_UNSETTLED, UNSTABLE
 from jaxdta.workflows.fitting.growth import Attempt
 from jaxdta.workflows.fitting.learned import LEAST_MARGIN, Learned
 from jaxdta.workflows.fitting.likelihoods import Chosen
@@ -96,10 +97,12 @@ def learn(fit: Calibration, plan: Plan, search: Search) -> Calibration:
         by_pair=fit.solution.pair_factors(),
         readings_used=len(case.readings),
         later_days=later_days,
-        converged=settled and chosen.mode.converged and not _stopped(case, chosen),
         fitted=learning,
     )
-    solution = replace(solution, converged=solution.converged and learned.converged)
+    if _stopped(case, chosen):
+        solution = replace(solution, failure=UNSTABLE)
+    elif not (settled and chosen.mode.converged):
+        solution = replace(solution, failure=solution.failure or RATES_UNSETTLED)
     return replace(fit, solution=solution, dynamics=learned)
 
 
@@ -190,8 +193,10 @@ def _refit(solution: Solution, problem: Problem, search: Search) -> Solution:
             "The day-to-day model cannot be evaluated on these counts. Check any value given "
             "to --fix, or use --dynamics none."
         )
-    last, posterior = done
-    return replace(solution, problem=problem, progress=last.progress, posterior=posterior)
+    last, posterior, failure = done
+    return replace(
+        solution, problem=problem, progress=last.progress, posterior=posterior, failure=failure
+    )
 
 
 def _finished(
@@ -208,5 +213,5 @@ def _finished(
         log_likelihood=mode.log_likelihood + remainder, daily_variance=mode.daily_variance + extra
     )
     sound = result.sound and math.isfinite(remainder)
-    converged = solution.converged and solution.progress.converged and sound
-    return replace(solution, estimate=replace(result, mode=mode, sound=sound), converged=converged)
+    failure = static.failure or solution.failure or (None if sound else INACCURATE)
+    return replace(solution, estimate=replace(result, mode=mode, sound=sound), failure=failure)

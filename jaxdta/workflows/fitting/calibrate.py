@@ -24,6 +24,7 @@ from jaxdta.inference.rounds import (
 from jaxdta.lockstep import join
 from jaxdta.network.screening import screen
 from jaxdta.network.values import Counts
+from jaxdta.workflows.fitting import failures
 from jaxdta.workflows.fitting.calibration import Calibration, Solution
 from jaxdta.workflows.fitting.growth import Attempt, GrowingAttempt
 from jaxdta.workflows.fitting.problem_setup import build_problem
@@ -94,42 +95,49 @@ def calibrate(
             "The model cannot be evaluated at the prior. Check that demand, counts and capacities "
             "are in the same units (see --hours), and any value given to --fix."
         )
-    last, posterior = done
+    last, posterior, failure = done
     if last.conflict:
         warn(last.conflict)
     search.report("working out the intervals")
     result = estimate(last.problem, posterior, last.progress, search.step)
-    converged = last.converged and result.sound and model.sound
-    found = (
-        last.problem,
-        posterior,
-        replace(last.progress, nearby=None),
-        result,
-        last.pools.missing,
-        converged,
+    if not model.sound:
+        failure = failures.SURVEY_UNSETTLED
+    solution = Solution(
+        stack=setting.stack,
+        specification=specification,
+        unknowns=model,
+        problem=last.problem,
+        posterior=posterior,
+        progress=replace(last.progress, nearby=None),
+        estimate=result,
+        missing=last.pools.missing,
+        failure=failure or (None if result.sound else failures.INACCURATE),
     )
-    solution = Solution(setting.stack, specification, model, *found)
     return [Calibration(solution, at, kept, last.routes[at]) for at, kept in enumerate(screenings)]
 
 
 def take_rounds(
     attempt: AnyAttempt, assumptions: Assumptions, search: Search
-) -> tuple[AnyAttempt, Posterior] | None:
-    """Go on until the attempt converges. Gives the last round that could be evaluated, if any."""
-    done = None
+) -> tuple[AnyAttempt, Posterior, failures.Failure | None] | None:
+    """Go on until the attempt converges.
+
+    Gives the last round that could be evaluated, if any, with any failure to converge.
+    """
+    done, gains = None, []
     for _ in range(search.max_rounds):
         try:
             progress, posterior = fit_round(
                 attempt.problem, assumptions, attempt.progress, search.step, search.steps
             )
         except NumericalError:
-            break
+            return done and (*done, failures.broke_down(len(gains) + 1))
         attempt = attempt.after(progress)
-        done = attempt, posterior
         if attempt.converged:
-            break
+            return attempt, posterior, None
+        done = attempt, posterior
+        gains.append(progress.decrement)
         attempt = attempt.renewed()
-    return done
+    return done and (*done, failures.out_of_rounds(gains, done[0].progress.converged))
 
 
 class _Setting(NamedTuple):

@@ -13,6 +13,7 @@ from jaxdta.inference.rounds import Progress
 from jaxdta.network.route_set import RouteSet
 from jaxdta.network.screening import Screening
 from jaxdta.network.values import Counts
+from jaxdta.workflows.fitting.failures import Failure
 from jaxdta.workflows.fitting.learned import Learned
 from jaxdta.workflows.fitting.specification import Specification
 from jaxdta.workflows.fitting.stack import Stack
@@ -32,7 +33,11 @@ class Solution:
     progress: Progress
     estimate: Estimate
     missing: float
-    converged: bool
+    failure: Failure | None
+
+    @property
+    def converged(self) -> bool:
+        return self.failure is None
 
     def spreads(self) -> dict[str, float]:
         """The standard deviation of every term in the model, learned or given."""

@@ -27,15 +27,8 @@ def diagnose(fit: Calibration, likelihood: str, evidence: pd.DataFrame) -> Itera
     solution, study, counts, flow = fit.solution, fit.period.study, fit.counts, fit.flow
     result, progress = solution.estimate, solution.progress
     ids = study.network.link_ids[counts.links]
-    if not result.sound:
-        yield "The flows or their intervals could not be computed accurately at the estimate."
-    own_message = fit.dynamics is not None and not fit.dynamics.converged
-    if not solution.converged and not own_message:
-        yield (
-            f"The optimiser did not converge in {progress.rounds} rounds: it still expects to "
-            f"gain {progress.decrement:.2g} in log density, and {solution.missing:.2%} of trips "
-            "would take a route not yet in use. Raise --max-rounds, or hold a parameter with --fix."
-        )
+    if solution.failure:
+        yield str(solution.failure)
 
     unused = ~fit.routes.used_links()[counts.links]
     yield from unrouted_counts(study.network, counts, fit.routes)

@@ -42,7 +42,6 @@ class Learned:
     by_pair: Float[np.ndarray, " pair"]
     readings_used: int
     later_days: Mapping[str, float]
-    converged: bool
     fitted: "Fitted"
 
     def figures(self) -> dict[str, Any]:
@@ -57,14 +56,6 @@ class Learned:
         }
 
     def warnings(self, sampled: bool = False) -> Iterator[str]:
-        if stopped := self.margin < LEAST_MARGIN and not self.scanned:
-            yield (
-                "The counts swing as those of an unstable process do. The model describes small "
-                "deviations from an equilibrium, so its estimates cannot be relied on. If every "
-                "link is counted exactly on every day, --model plain can follow such swings."
-            )
-        elif not self.converged:
-            yield "The day-to-day parameters did not converge. Try --fix, or --model plain."
         if not self.found and not sampled:
             yield (
                 "The counts show no learning: chance and drift explain their changes from day to "
@@ -77,6 +68,8 @@ class Learned:
             yield "learning_rate is not identified: without congestion no route's cost changes."
         elif rate["upper"] - rate["lower"] > _UNIDENTIFIED:
             yield "The counts say next to nothing about learning_rate: it is not identified."
+        # A fit that the bound has stopped has failed, and says so itself.
+        stopped = self.margin < LEAST_MARGIN and not self.scanned
         if not stopped and (message := stability_warning(self.margin)):
             yield message
         later = self.later_days
