@@ -39,7 +39,8 @@ def describe_fit(result: Fit) -> Iterator[str]:
     summary = result.summary
     likelihood = summary["likelihood"].replace("gaussian", "Gaussian")
     model = f"{summary['model']} model, {summary['method']}, {likelihood} likelihood"
-    yield f"{_outcome(summary)}: {model}"
+    outcome = "Converged" if summary["converged"] else "FAILED"
+    yield f"{outcome} in {summary['timings']['total']:.1f} s: {model}"
     yield f"Why this likelihood: {summary['likelihood_reason']}"
     yield f"Trips: {summary['trips']:,.1f} (prior {summary['prior_trips']:,.1f})"
     yield from _intrazonal(summary)
@@ -58,6 +59,7 @@ def describe_fit(result: Fit) -> Iterator[str]:
             f"Log score a day, last {later['days']:,} days: {later['learning_log_score']:,.2f}"
             f", and {later['static_log_score']:,.2f} for the static model"
         )
+    yield "Verdict ({grade}): {headline} {advice}".format(**summary["verdict"])
 
 
 def describe_batch(result: Batch) -> Iterator[str]:

@@ -11,7 +11,7 @@ from jaxdta.report.estimate_plots import plot_forecast
 from jaxdta.report.listing import listing
 from jaxdta.report.periods import periods_of
 from jaxdta.report.text import render
-from jaxdta.report.verdict import judge
+from jaxdta.report.verdict import findings
 
 _ROWS = 5
 # A notebook keeps every output in its file.
@@ -22,9 +22,9 @@ def show(result: Any) -> str:
     """Whether a result converged, its warnings, plots that suit it, and the head of each table."""
     tables = {name: v for name, v in vars(result).items() if isinstance(v, pd.DataFrame)}
     hours = result.summary.get("options", {}).get("hours", 1.0)
-    verdict, exhibits = None, []
+    verdict, found, exhibits = None, {}, []
     if {"od", "links", "parameters"} <= tables.keys():
-        verdict = judge(result)
+        verdict, found = result.summary["verdict"], findings(result)
         pooled = tables["links"].drop(columns="period", errors="ignore")
         kinds = (False, True) if pooled["left_out"].notna().any() else (False,)
         exhibits = [plot_counts(pooled, left_out=kind, hours=hours, hover=_HOVER) for kind in kinds]
@@ -38,4 +38,4 @@ def show(result: Any) -> str:
         for name, table in tables.items()
     ]
     values = {"kind": type(result).__name__, "summary": result.summary, "verdict": verdict}
-    return str(render("notebook.html", exhibits=exhibits, heads=heads, **values))
+    return str(render("notebook.html", findings=found, exhibits=exhibits, heads=heads, **values))

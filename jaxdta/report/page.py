@@ -17,7 +17,7 @@ from jaxdta.report.matrix_plots import mean_costs, plot_trip_lengths, plot_zones
 from jaxdta.report.periods import periods_of, rows_of
 from jaxdta.report.scores import TARGET, with_kept_counts
 from jaxdta.report.text import render
-from jaxdta.report.verdict import Fitted, judge
+from jaxdta.report.verdict import Fitted, findings
 
 # Maps are most of a page's bytes. Past this many links in all, only the busiest periods get them.
 _MAPPED_LINKS = 45_000
@@ -79,7 +79,8 @@ def report_page(
     mapped = busiest[: max(_MAPPED_LINKS // len(periods[0].links), 1)]
     page = render(
         "page.html",
-        verdict=judge(result),
+        verdict=summary["verdict"],
+        findings=findings(result),
         summary=summary,
         hours=hours,
         periods=periods,

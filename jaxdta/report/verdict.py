@@ -11,7 +11,7 @@ from jaxdta.report.periods import periods_of, rows_of
 from jaxdta.report.scores import GEH_LIMIT, TARGET, Criteria, criteria, with_kept_counts
 from jaxdta.report.text import change, counted, number, share
 
-Tone = Literal["good", "caution", "bad"]
+Grade = Literal["good", "caution", "bad", "failed"]
 
 # With fewer links than this, a single one decides whether the target is met.
 _FEWEST_LINKS = 7
@@ -35,38 +35,44 @@ class Fitted(Protocol):
 
 
 class Verdict(NamedTuple):
-    tone: Tone
+    """A fit's summary holds this, and the terminal and the report show it from there."""
+
+    grade: Grade
     headline: str
     advice: str
-    findings: dict[str, str]
 
 
-def judge(result: Fitted) -> Verdict:
-    """Each period must meet the criteria on its own; the findings pool the periods."""
+def judge(links: pd.DataFrame, hours: float, failure: str | None) -> Verdict:
+    """`failure` is the cause of a failed fit. Each period must meet the criteria on its own."""
+    if failure:
+        return Verdict(
+            "failed",
+            f"Do not use these results: {failure}.",
+            "They show only where it stopped. The warnings say what to try.",
+        )
+    return Verdict(*_by_criteria(with_kept_counts(links, hours), hours))
+
+
+def findings(result: Fitted) -> dict[str, str]:
+    """The figures behind the verdict, with the periods pooled."""
     hours = result.summary["options"]["hours"]
     links = with_kept_counts(result.links, hours)
     fitted, left_out = (criteria(links[n], links["count"], hours) for n in ("flow", "left_out"))
-    findings = {
+    found = {
         "Fit to the counts": _scores(fitted, result.summary["error_in_sample"]),
         "With each count left out": _scores(left_out, result.summary["error_left_out"]),
         "Trips": " ".join(_trips(result.od)),
     }
     if len(result.outliers):
         given = criteria(result.links["flow"], result.links["count"], hours)
-        findings["Set aside"] = (
+        found["Set aside"] = (
             f"{counted(len(result.outliers), 'suspect count')}. With them, {share(given.geh)} are "
             f"matched with a GEH below {GEH_LIMIT} and {share(given.flow)} within tolerance."
         )
-    return Verdict(*_headline(result.summary["converged"], links, hours), findings)
+    return found
 
 
-def _headline(converged: bool, table: pd.DataFrame, hours: float) -> tuple[Tone, str, str]:
-    if not converged:
-        return (
-            "bad",
-            "Do not use these results: the fit did not converge.",
-            "What follows shows where it stopped. The warnings say what to try.",
-        )
+def _by_criteria(table: pd.DataFrame, hours: float) -> tuple[Grade, str, str]:
     links = {name: rows_of(table, name) for name in periods_of(table) or [None]}
     fitted, left_out = (
         {name: criteria(rows[column], rows["count"], hours) for name, rows in links.items()}

@@ -23,7 +23,7 @@ from jaxdta.workflows.files import File
 from jaxdta.workflows.fitting.calibrate import Search
 from jaxdta.workflows.fitting.likelihoods import calibrate_with
 from jaxdta.workflows.fitting.profiles import check_profile, profile_tables
-from jaxdta.workflows.fitting.results import Fit, fit_figures, tabulate
+from jaxdta.workflows.fitting.results import Fit, cause_of_failure, fit_figures, tabulate
 from jaxdta.workflows.fitting.specification import specify
 from jaxdta.workflows.fitting.store import stored_fit
 from jaxdta.workflows.given.evidence_kinds import evidence_kinds
@@ -100,7 +100,7 @@ def fit(
     `dynamics` "learning" fits the day-to-day process, with a `memory` of so many days if given.
     `cost` and `choice` each take a name, or a class of your own.
     The method "nuts" runs `chains` for as many `draws` as they need, unless that is given.
-    Check `summary["converged"]` on the result.
+    Check `summary["verdict"]` on the result. If the fit failed, `summary["converged"]` is false.
     """
     began, inputs = time.perf_counter(), Inputs.among(locals())
     check_choice("--likelihood", likelihood, Likelihood)
@@ -130,10 +130,11 @@ def fit(
         if profile:
             tables["profile"] = profile_tables(fits, profile, search)
 
-    figures = fit_figures(fits, tables["od"], tables["links"]) | chosen.figures()
+    failure = cause_of_failure(fits, not sampled or sampled.converged)
+    figures = fit_figures(fits, tables, hours, failure) | chosen.figures()
     figures |= {"method": method}
     if sampled:
-        figures |= {"converged": sampled.converged, "sampler": sampled.figures}
+        figures |= {"sampler": sampled.figures}
     figures |= device_figures(device)
     options = {"model": figures["model"], "method": method, "likelihood": likelihood}
     options |= {"demand_law": demand_law, "fix": dict(fix or {}), "pool": pool}

@@ -1,10 +1,15 @@
 """Most fits here have the town's shapes, and so share its compiled code."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from numpy.testing import assert_allclose
+
+from jaxdta.inference.estimate import estimate
 
 TABLES = {"od.csv", "links.csv", "parameters.csv", "outliers.csv"}
 INTERVAL = ["sd", "lower", "upper"]
@@ -76,8 +81,34 @@ def test_a_fit_that_stops_early_exits_3_with_its_results_marked(cli, fitted, tmp
     assert done.status == 3 and done.files() == fitted.files()
     assert done.json()["converged"] is False
     assert any("did not converge" in warning for warning in done.json()["warnings"])
-    assert "NOT CONVERGED" in done.stdout and "warning: " in done.stderr
+    assert done.stdout.startswith("FAILED") and "warning: " in done.stderr
     assert np.isfinite(done.table("od.csv")["estimate"]).all()
+
+
+def shown_verdict(done):
+    """The summary's grade, once the terminal and the page are seen to give the same verdict."""
+    grade, headline, advice = done.json()["verdict"].values()
+    assert f"Verdict ({grade}): {headline} {advice}" in done.stdout
+    page = BeautifulSoup((done.out / "report.html").read_text("utf-8"), "html.parser")
+    assert page.select_one(f".verdict.{grade} .headline").text == headline
+    return grade
+
+
+def test_terminal_summary_and_page_give_one_verdict(fitted):
+    assert shown_verdict(fitted) == "good"
+
+
+def test_a_fit_that_collapses_has_failed_everywhere(cli, tmp_path, monkeypatch):
+    def collapsed(*arguments):
+        found = estimate(*arguments)
+        return replace(found, mode=found.mode._replace(flow=found.mode.flow / 40))
+
+    monkeypatch.setattr("jaxdta.workflows.fitting.calibrate.estimate", collapsed)
+    done = cli("fit", out=tmp_path)
+    assert done.status == 3 and shown_verdict(done) == "failed"
+    assert done.json()["converged"] is False and "Converged" not in done.stdout
+    assert "more than the rescaled prior" in done.json()["verdict"]["headline"]
+    assert "--max-rounds" not in done.stderr
 
 
 def test_ids_come_back_as_given(cli, town, tmp_path):

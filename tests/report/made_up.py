@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxdta.network.values import Network
 from jaxdta.report.scores import geh
+from jaxdta.report.verdict import judge
 
 MARKUP = "</title></svg><img src=x onerror=\"document.title='run'\">&amp;{{ 1 }}"
 
@@ -101,6 +102,7 @@ def fit(network, periods=(None,), noise=0.02, zones=5, mark="", sampled=False):
     if sampled:
         summary["sampler"] = {"chains": 4, "max_rhat": 1.0042, "divergences": 3}
     tables = {name: pd.concat([p[name] for p in parts], ignore_index=True) for name in parts[0]}
+    summary["verdict"] = judge(tables["links"], 1.0, None)._asdict()
     return SimpleNamespace(**tables, summary=summary)
 
 

@@ -15,6 +15,7 @@ from jaxdta.inference.priors import PAIR_SPREADS, SCALARS, SPREADS
 from jaxdta.report.notebook import show
 from jaxdta.report.page import report_page
 from jaxdta.report.parameter_listings import parameter_table, split_parameters
+from jaxdta.report.verdict import judge
 from tests.report import made_up
 
 NETWORK = made_up.grid()
@@ -156,6 +157,7 @@ def test_a_failed_or_degenerate_fit_still_gets_a_page(network, value):
     estimated = ["flow", "estimate", "mean", "lower", "upper", "left_out", "geh", "cost", "rhat"]
     for frame in result.od, result.links, result.parameters, forecast:
         frame[frame.columns.intersection(estimated)] = value
+    result.summary["verdict"] = judge(result.links, 1, "the fit broke down")._asdict()
     html = report_page(result, network, forecast=forecast)
     assert "Do not use these results" in html
     assert not re.search(r"(?<![a-zA-Z])[Ml]?(nan|inf)(?![a-z]{2})", html)

@@ -1,4 +1,4 @@
-"""The fits here are of the figure of eight, and share their compiled code."""
+"""The fits here are of the figure of eight, and most share their compiled code."""
 
 from dataclasses import replace
 
@@ -64,3 +64,12 @@ def test_more_rounds_are_advised_only_while_rounds_gain_or_routes_grow():
 def test_validate_says_why_a_fold_failed():
     result = jaxdta.validate(**STUDY, counts=COUNTS, hold_out="days", folds=1, max_rounds=1)
     assert "Fold 1: The fit did not converge in 1 round. It still" in advice(result)
+
+
+@pytest.mark.parametrize("held", ["scale", "demand"])
+def test_a_fit_is_not_blamed_for_a_level_that_the_user_held(held):
+    low = replace(STUDY["demand"], trips=np.array([100.0]))
+    fix = {"demand": None} if held == "demand" else {"scale": 1}
+    fix |= {"origin_sd": 0, "destination_sd": 0, "cell_sd": 0.01} if held == "scale" else {}
+    result = jaxdta.fit(**STUDY | {"demand": low}, counts=COUNTS, fix=fix)
+    assert result.summary["trips"] < 200 and result.summary["verdict"]["grade"] == "bad"

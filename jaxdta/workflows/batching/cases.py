@@ -48,6 +48,7 @@ class Row:
     error_left_out: float | None = None
     log_likelihood: float | None = None
     device: str | None = None
+    verdict: str | None = None
 
 
 def read_cases(study: Path, out: Path) -> list[Case]:

@@ -79,5 +79,6 @@ def _row(case: Case, result: Fit, seconds: float) -> Row:
         seconds=seconds,
         converged=bool(summary["converged"]),
         device=summary["device"],
+        verdict=summary["verdict"]["grade"],
         **figures,
     )

@@ -30,6 +30,7 @@ from jaxdta.workflows.fitting.failures import INACCURATE, RATES_UNSETTLED, UNSTA
 from jaxdta.workflows.fitting.growth import Attempt
 from jaxdta.workflows.fitting.learned import LEAST_MARGIN, Learned
 from jaxdta.workflows.fitting.likelihoods import Chosen
+from jaxdta.workflows.fitting.misfit import checked_against_prior
 from jaxdta.workflows.fitting.specification import Specification
 from jaxdta.workflows.given.periods import Period
 from jaxdta.workflows.options import Likelihood, Model
@@ -103,7 +104,8 @@ def learn(fit: Calibration, plan: Plan, search: Search) -> Calibration:
         solution = replace(solution, failure=UNSTABLE)
     elif not (settled and chosen.mode.converged):
         solution = replace(solution, failure=solution.failure or RATES_UNSETTLED)
-    return replace(fit, solution=solution, dynamics=learned)
+    # Only the result is checked: a static fit of swinging counts can be a poor start.
+    return checked_against_prior([replace(fit, solution=solution, dynamics=learned)])[0]
 
 
 def _first_fit(case: Case, static: Calibration, search: Search) -> tuple[Case, Fitted]:

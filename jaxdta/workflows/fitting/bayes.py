@@ -111,7 +111,6 @@ def sample_posterior(
     checks += [diagnose(period.parameters) for period in periods if period.parameters]
     judged, converged = _judge(runs, *map(np.concatenate, zip(*checks, strict=True)))
     kernel = "NUTS and route flows in turn" if by_sampling else "NUTS"
-    converged = converged and all(fit.solution.converged for fit in fits)
     return Sampled(fits, periods, {"kernel": kernel, "chains": chains} | judged, converged)
 
 

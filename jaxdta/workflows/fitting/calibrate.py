@@ -27,6 +27,7 @@ from jaxdta.network.values import Counts
 from jaxdta.workflows.fitting import failures
 from jaxdta.workflows.fitting.calibration import Calibration, Solution
 from jaxdta.workflows.fitting.growth import Attempt, GrowingAttempt
+from jaxdta.workflows.fitting.misfit import checked_against_prior
 from jaxdta.workflows.fitting.problem_setup import build_problem
 from jaxdta.workflows.fitting.specification import Specification
 from jaxdta.workflows.fitting.stack import Stack
@@ -78,7 +79,8 @@ def calibrate_periods(
     runs = (
         pooled_runs(periods) if specification.pooled and search.pool else [[one] for one in periods]
     )
-    return [one for run in runs for one in calibrate(run, specification, search)]
+    fits = (calibrate(run, specification, search) for run in runs)
+    return [one for pooled in fits for one in checked_against_prior(pooled)]
 
 
 def calibrate(

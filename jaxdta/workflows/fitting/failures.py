@@ -34,6 +34,11 @@ RATES_UNSETTLED = Failure(
     "the day-to-day parameters did not converge",
     "Hold switch_rate or learning_rate with --fix, or use --dynamics none.",
 )
+WORSE_THAN_PRIOR = Failure(
+    "the fit misses its counts by more than the rescaled prior does",
+    "Check any other evidence, and any value given to --fix, against the counts. If the counts are "
+    "sound, hold their lasting error with --fix link_error_sd=0.05.",
+)
 
 
 def broke_down(in_round: int) -> Failure:

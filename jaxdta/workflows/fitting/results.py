@@ -1,6 +1,6 @@
 """The result of a fit: all periods' tables together, their warnings and the summary's figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from jaxdta.io.stored import StoredFit
 from jaxdta.report.scores import GEH_LIMIT, percent_error
 from jaxdta.report.shown import Shown
+from jaxdta.report.verdict import judge
 from jaxdta.workflows.fitting.calibration import Calibration, Solution
 from jaxdta.workflows.fitting.diagnosis import diagnose
 from jaxdta.workflows.fitting.evidence_table import evidence_table
@@ -69,11 +70,21 @@ def _joined(tables: dict[Calibration, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(labelled, ignore_index=True)
 
 
-def fit_figures(fits: list[Calibration], od: pd.DataFrame, links: pd.DataFrame) -> dict[str, Any]:
+def cause_of_failure(fits: Sequence[Calibration], chains_converged: bool) -> str | None:
+    """A fit fails with any of its periods. The warnings give every cause, with its advice."""
+    causes = (one.solution.failure.cause for one in fits if one.solution.failure)
+    return next(causes, None if chains_converged else "the chains did not converge")
+
+
+def fit_figures(
+    fits: list[Calibration], tables: Mapping[str, pd.DataFrame], hours: float, failure: str | None
+) -> dict[str, Any]:
+    od, links = tables["od"], tables["links"]
     solutions: list[Solution] = [one.solution for one in fits if one.place == 0]
     meanings = {k: text for one in solutions for k, text in one.specification.meanings().items()}
     return {
-        "converged": all(solution.converged for solution in solutions),
+        "verdict": judge(links, hours, failure)._asdict(),
+        "converged": failure is None,
         "log_likelihood": sum(float(one.estimate.mode.log_likelihood) for one in solutions),
         "prior_trips": float(od["prior"].sum()),
         "trips": float(od["estimate"].sum()),

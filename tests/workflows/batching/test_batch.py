@@ -40,6 +40,7 @@ def test_each_case_is_fitted_or_fails_alone(study, town, tmp_path, monkeypatch):
         assert text in rows["message"][name] and f"error: Case {name}: " in result.stderr
     assert visible(out) == {"batch.csv", "good", "short"}
     assert rows["seconds"]["good"] > 0
+    assert rows["verdict"][["good", "short"]].tolist() == ["good", "failed"]
 
     files = {name: town / f"{name}.csv" for name in ("demand", "counts")}
     single = jaxdta.fit(network=town / "links.csv", **files, out=alone)
