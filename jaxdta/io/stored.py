@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxdta.network.values import Network
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Variables that only earlier versions have.
 RETIRED = ("alpha_factor", "beta_factor")
 
@@ -49,6 +49,7 @@ class StoredPeriod:
 
     period: Annotated[str | None, "the period's label"] = None
     converged: Annotated[bool, "whether the fit converged"]
+    failure: Annotated[str | None, "why the fit failed, in this period or any other"] = None
 
     zone_id: Annotated[np.ndarray, "the zone's id", "zone"]
     origin: Annotated[np.ndarray, "position of the pair's origin among the zones", "pair"]
@@ -140,6 +141,11 @@ class StoredFit:
     roads: StoredRoads
     periods: tuple[StoredPeriod, ...]
 
+    @property
+    def failure(self) -> str | None:
+        """The cause that the fit's verdict gave, if it failed."""
+        return next((period.failure for period in self.periods if period.failure), None)
+
 
 def upgraded(values: dict[str, Any], version: int) -> dict[str, Any]:
     """The variables of one group of a file, as the present format has them."""
@@ -150,6 +156,9 @@ def upgraded(values: dict[str, Any], version: int) -> dict[str, Any]:
     if version == 1 and "alpha_factor" in values:
         values["factor_name"] = np.array(["alpha", "beta"])
         values["factor"] = np.array([values.pop("alpha_factor"), values.pop("beta_factor")])
+    # Before version 3, a file said only whether each period had converged.
+    if version < 3 and not values.get("converged", True):
+        values["failure"] = "the fit did not converge"
     return values
 
 

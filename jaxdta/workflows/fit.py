@@ -123,14 +123,15 @@ def fit(
 
             check_learning_cost(isinstance(periods[0].study.time, BPR), static_fix)
             chosen = learn_with(likelihood, model, plan, periods, specification, search)
-        fits, stored = chosen.fits, stored_fit(chosen.fits, inputs)
+        fits = chosen.fits
         tables = tabulate(fits, chosen.likelihood, hours)
         if sampled := run and run.sample(chosen, progress):
             tables = sampled.tables(tables, hours)
+        failure = cause_of_failure(fits, not sampled or sampled.converged)
+        stored = stored_fit(fits, inputs, failure)
         if profile:
             tables["profile"] = profile_tables(fits, profile, search)
 
-    failure = cause_of_failure(fits, not sampled or sampled.converged)
     figures = fit_figures(fits, tables, hours, failure) | chosen.figures()
     figures |= {"method": method}
     if sampled:

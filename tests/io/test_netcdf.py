@@ -9,10 +9,12 @@ import xarray
 
 import jaxdta
 from jaxdta.io.netcdf import encode_fit, read_fit
-from jaxdta.io.stored import upgraded
+from jaxdta.io.stored import RETIRED, upgraded
 
 # A default day-to-day fit of simulated counts on the figure of eight. Never write it anew.
 VERSION_1 = Path(__file__).with_name("fit_version_1.nc")
+# A static fit there, by commit 1015842: two periods of weekdays, conical cost and C-logit. Ditto.
+VERSION_2 = Path(__file__).with_name("fit_version_2.nc")
 
 
 @pytest.fixture
@@ -35,6 +37,30 @@ def test_version_1_means_bpr_with_its_factors_and_the_logit_that_its_lengths_imp
     assert upgraded({"alpha_factor": 2.0, "beta_factor": 0.5}, 1)["factor"].tolist() == [2, 0.5]
 
 
+def test_a_version_2_file_gives_the_forecast_that_it_always_gave():
+    friday = jaxdta.forecast(VERSION_2, days=5).counts.query("date == '2024-03-29'")
+    assert friday["period"].tolist() == ["am"] * 4 + ["pm"] * 4
+    mean = [220.362, 196.236, 234.089, 197.294, 160.127, 137.754, 167.220, 137.156]
+    sd = [23.812, 22.139, 24.591, 24.315, 19.132, 17.548, 19.614, 19.219]
+    np.testing.assert_allclose(friday[["mean", "sd"]].T, [mean, sd], atol=0.001)
+
+
+@pytest.mark.parametrize(("path", "version"), [(VERSION_1, 1), (VERSION_2, 2)])
+def test_every_variable_of_an_earlier_version_is_read(path, version):
+    stored = read_fit(path)
+    assert stored.failure is None
+    with xarray.open_datatree(path, engine="h5netcdf") as tree:
+        assert tree.attrs["format_version"] == version
+        for node, record in zip(tree.subtree, (stored.roads, *stored.periods), strict=True):
+            for name in node.variables.keys() - {*RETIRED}:
+                np.testing.assert_array_equal(getattr(record, name), node[name])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_fit_that_did_not_converge_has_failed(version):
+    assert upgraded({"converged": 0}, version)["failure"] == "the fit did not converge"
+
+
 def test_every_field_comes_back_as_it_was_written(tmp_path):
     stored = read_fit(VERSION_1)
     labels = np.array(["007", "Öst <1>", "=a b", "4"])
@@ -46,8 +72,10 @@ def test_every_field_comes_back_as_it_was_written(tmp_path):
         dataclasses.replace(stored.periods[0], period="kväll", memory=3, series=np.full(days, "x")),
         dataclasses.replace(stored.periods[0], period="08", count=None, origin=np.array([70_000])),
     )
+    periods = periods[0], dataclasses.replace(periods[1], failure="the fit broke down")
     (tmp_path / "fit.nc").write_bytes(encode_fit(type(stored)(roads, periods)))
     found = read_fit(tmp_path)
+    assert found.failure == "the fit broke down"
     for one, other in zip((found.roads, *found.periods), (roads, *periods), strict=True):
         np.testing.assert_equal(vars(one), vars(other))
 

@@ -21,7 +21,7 @@ from jaxdta.workflows.given.inputs import Inputs
 _JITTER = 1e-10
 
 
-def stored_fit(fits: Sequence[Calibration], inputs: Inputs) -> StoredFit:
+def stored_fit(fits: Sequence[Calibration], inputs: Inputs, failure: str | None) -> StoredFit:
     study = fits[0].period.study
     network, demand = study.network, study.demand
     zones = {*demand.origin.tolist(), *demand.destination.tolist()} if inputs.close_zones else ()
@@ -41,10 +41,10 @@ def stored_fit(fits: Sequence[Calibration], inputs: Inputs) -> StoredFit:
         hours=float(inputs.hours),
         demand_law=fits[0].solution.specification.law,
     )
-    return StoredFit(roads, tuple(_period(fit, inputs) for fit in fits))
+    return StoredFit(roads, tuple(_period(fit, inputs, failure) for fit in fits))
 
 
-def _period(fit: Calibration, inputs: Inputs) -> StoredPeriod:
+def _period(fit: Calibration, inputs: Inputs, failure: str | None) -> StoredPeriod:
     study, solution = fit.period.study, fit.solution
     starts, route_links = fit.routes.tree.listed()
     pairs = study.travelling
@@ -59,6 +59,7 @@ def _period(fit: Calibration, inputs: Inputs) -> StoredPeriod:
     return StoredPeriod(
         period=fit.counts.period,
         converged=solution.converged,
+        failure=failure,
         zone_id=zones,
         origin=origin,
         destination=destination,
