@@ -49,6 +49,11 @@ class Calendar:
         working = self.dated and (self.weekday < _WORKING_WEEK).all()
         return bool(working and (self.gaps(True) != self.gaps(False)).any())
 
+    @property
+    def mixes_weekends(self) -> bool:
+        """Whether some dates fall on a weekend, and some do not."""
+        return self.dated and len(np.unique(self.weekday < _WORKING_WEEK)) > 1
+
     def gaps(self, working_days: bool = False) -> Int[np.ndarray, " day"]:
         """In `order`, the days or working days since the day before; 0 where a series begins."""
         time, series = _ticks(self.time[self.order], working_days), self.series[self.order]
@@ -59,20 +64,26 @@ class Calendar:
     ) -> tuple[Int[np.ndarray, " next"], Int[np.ndarray, " next"]]:
         """The `time` of the days after the last series, and how far ahead of its end each is.
 
-        Days of the week on which nothing was ever counted are passed over.
+        Days of the week on which nothing was ever counted are passed over. Over a short span, any
+        working day stands for the others, but a Saturday or a Sunday only for itself.
         """
         last = self.time[self.order[-1]]
         time = last + np.arange(1, _WEEK * days + 1)
         if self.dated and np.ptp(self.time) >= _TELLING_SPAN:
             time = time[np.isin(weekday_of(time), self.weekday)]
-        elif working_days:
-            time = time[weekday_of(time) < _WORKING_WEEK]
+        elif self.dated:
+            time = time[np.isin(_day_type(time), _day_type(self.time))]
         return time[:days], _ticks(time[:days], working_days) - _ticks(last, working_days)
 
 
 def weekday_of(time: Int[np.ndarray, " day"]) -> Int[np.ndarray, " day"]:
     """Monday is 0. The first of January 1970 was a Thursday."""
     return (time + 3) % _WEEK
+
+
+def _day_type(time: Int[np.ndarray, " day"]) -> Int[np.ndarray, " day"]:
+    """One number for all working days, and one each for Saturday and Sunday."""
+    return np.maximum(weekday_of(time), _WORKING_WEEK - 1)
 
 
 def _ticks(time: Int[np.ndarray, " *day"], working_days: bool) -> Int[np.ndarray, " *day"]:

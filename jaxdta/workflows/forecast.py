@@ -54,10 +54,10 @@ def forecast(
     device: Device | None = None,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Forecast:
-    """Forecast each link's count on the `days` after the last, with 95% intervals.
+    """Forecast each link's count, with a 95% interval, and its flow on the `days` after the last.
 
     `fit` is a result of `fit`, its folder or its fit.nc. `network` is the network as it will be
-    from the first of those days.
+    from the first of those days. A fit that failed is refused.
     """
     began, inputs = time.perf_counter(), files_among(fit, network)
     check_seed(seed)
@@ -65,6 +65,10 @@ def forecast(
         check_destination(Path(out), "forecast", _FILES, inputs)
     if (stored := fit.stored if isinstance(fit, Fit) else read_fit(Path(fit))) is None:
         raise InputError("This result has tables only. Give the folder that fit wrote.")
+    if stored.failure:
+        raise InputError(
+            f"A failed fit gives no forecast: {stored.failure}. Follow its warnings, and fit again."
+        )
     tables, converged = [], True
     with running(device) as notes:
         changed = None if network is None else load_roads(network, None)[0]
@@ -73,7 +77,7 @@ def forecast(
             progress(f"period {number} of {len(stored.periods)}")
             table, settled = _period_table(stored, period, changed, days, seed)
             tables.append(table if period.period is None else table.assign(period=period.period))
-            converged &= settled and bool(period.converged)
+            converged &= settled
     learning = any(period.count is not None for period in stored.periods)
     figures = {"converged": converged, "dynamics": "learning" if learning else "none"}
     options = {"days": days, "changed_network": network is not None}
@@ -98,8 +102,6 @@ def _check_size(stored: StoredFit, changed: Network | None, days: int) -> None:
 def _period_table(
     stored: StoredFit, period: StoredPeriod, changed: Network | None, days: int, seed: int
 ) -> tuple[pd.DataFrame, bool]:
-    if not period.converged:
-        warn("The fit did not converge, so neither can this forecast be relied on.")
     if len(period.day) == 1:
         warn("The fit saw one day, so days are taken to vary as the demand law says.")
     rates = period.rate_covariance
@@ -107,6 +109,11 @@ def _period_table(
         warn("The fit says little about learning_rate, and so about how fast traffic settles.")
     calendar = Calendar.of(period.day, period.series)
     when, ahead = calendar.following(days, period.working_days)
+    if calendar.mixes_weekends and (period.weekday_factor == 1).all():
+        warn(
+            "The fit has no weekday factors, so weekends and working days get the same forecast. "
+            "Fit them apart, or give the robust model counts on more days."
+        )
     found = days_ahead(fitted_scene(stored.roads, period), changed, ahead, seed)
     factor = period.weekday_factor[weekday_of(when), None]
     mean, sd = factor * np.maximum(found.mean, 0), factor * np.sqrt(np.maximum(found.variance, 0))
@@ -121,6 +128,7 @@ def _period_table(
         "sd": sd.ravel(),
         "lower": np.maximum(mean - Z * sd, 0).ravel(),
         "upper": (mean + Z * sd).ravel(),
+        "flow": (factor * np.maximum(found.flow, 0)).ravel(),
     }
     if calendar.dated:
         columns["date"] = np.repeat(when.astype("datetime64[D]").astype(str), len(link_ids))

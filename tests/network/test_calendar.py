@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from jaxdta.network.calendar import Calendar
 
@@ -29,3 +30,19 @@ def test_the_next_days_are_those_of_the_week_that_have_counts():
     time, ahead = found.following(2, working_days=True)
     assert time.astype("datetime64[D]").astype(str).tolist() == ["2024-03-26", "2024-03-28"]
     assert ahead.tolist() == [3, 5] and found.following(2)[1].tolist() == [5, 7]
+
+
+@pytest.mark.parametrize(
+    ("counted", "following"),
+    [
+        ([10, 11, 12, 13, 14], [17, 18, 19]),
+        ([11, 12], [13, 14, 17]),
+        ([13, 14, 15], [17, 18, 19]),
+        ([8, 9], [15, 16, 22]),
+    ],
+)
+def test_a_few_days_stand_only_for_days_of_their_type(counted, following):
+    # The 10th is a Monday.
+    time, ahead = calendar([f"2022-10-{day:02}" for day in counted]).following(3)
+    assert time.astype("datetime64[D]").astype(str).tolist() == [f"2022-10-{d}" for d in following]
+    assert ahead.tolist() == [day - counted[-1] for day in following]

@@ -73,3 +73,9 @@ def test_a_fit_is_not_blamed_for_a_level_that_the_user_held(held):
     fix |= {"origin_sd": 0, "destination_sd": 0, "cell_sd": 0.01} if held == "scale" else {}
     result = jaxdta.fit(**STUDY | {"demand": low}, counts=COUNTS, fix=fix)
     assert result.summary["trips"] < 200 and result.summary["verdict"]["grade"] == "bad"
+
+
+def test_a_failed_fit_gives_no_forecast(tmp_path):
+    for failed in fit(max_rounds=2, out=tmp_path), tmp_path:
+        with pytest.raises(jaxdta.InputError, match="no forecast: the fit did not converge in 2"):
+            jaxdta.forecast(failed, days=1)

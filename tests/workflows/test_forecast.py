@@ -163,6 +163,36 @@ def test_badly_wrong_detectors_are_forecast_at_their_own_level_on_the_weekday(mi
     assert ahead["2024-03-29"].sum() / ahead["2024-03-25"].sum() == pytest.approx(1.2, 0.05)
 
 
+def test_the_modelled_flow_stands_beside_a_wrong_detectors_count(miscounted):
+    fit = miscounted[0]
+    ahead = jaxdta.forecast(fit, days=5).counts.query("date == '2024-03-29'")
+    of_friday = fit.stored.periods[0].weekday_factor[4]
+    np.testing.assert_allclose(ahead["flow"], of_friday * fit.links["flow"], 1e-6)
+    counted = ahead[fit.links["count"].notna().to_numpy()]
+    assert abs(counted["flow"] / counted["mean"] - 1).median() > 0.15
+
+
+def test_after_learning_the_flow_balances_though_a_detector_is_off_and_drifts(learnt):
+    period, error = learnt.fit.stored.periods[0], np.array([30.0, 0, 0])
+    off = {"count": period.count + error, "mean_count": period.mean_count + error}
+    spreads = {"count_drift": 0.05, "drift_persistence": 0.9, "lasting_sd": error}
+    ahead = jaxdta.forecast(with_period(learnt.fit, **off | spreads), days=DAYS).counts
+    flow, mean = (ahead[name].to_numpy().reshape(DAYS, -1) for name in ("flow", "mean"))
+    np.testing.assert_allclose(flow @ [1, 1, -1, -1], 0, atol=1e-6)
+    assert (abs(mean @ [1, 1, -1, -1]) > 10).all()
+
+
+def test_weekends_are_not_forecast_from_working_days_nor_mixed_with_them_in_silence(static):
+    def after(first, last):
+        dates = pd.date_range(first, last).strftime("%Y-%m-%d").to_numpy(str)
+        return jaxdta.forecast(with_period(static, day=dates), days=2)
+
+    working, week = after("2022-10-10", "2022-10-14"), after("2022-10-08", "2022-10-14")
+    assert working.counts["date"].unique().tolist() == ["2022-10-17", "2022-10-18"]
+    assert working.summary["warnings"] == []
+    assert "no weekday factors" in week.summary["warnings"][0]
+
+
 SPREADS = {"cost_sd": 0.1, "day_sd": 0.02, "demand_sd": 0.1, "count_sd": 0.03, "drift_sd": 0.01}
 SPREADS |= {"demand_noise": 0.7, "count_noise": 0.5, "demand_drift": 0.05, "count_drift": 0.02}
 
@@ -258,7 +288,7 @@ def test_the_command_needs_only_the_stored_file_and_may_write_beside_it(learnt, 
     )
     table = pd.read_csv(tmp_path / "forecast.csv")
     assert done.exit_code == 0 and "7 days on 4 links" in done.stdout
-    assert list(table) == ["day", "link_id", "mean", "sd", "lower", "upper"]
+    assert list(table) == ["day", "link_id", "mean", "sd", "lower", "upper", "flow"]
     assert table["day"].tolist() == np.repeat(range(1, 8), 4).tolist()
 
 

@@ -40,7 +40,10 @@ _VALUES = ("theta", *RATES, "start_sd", *DAY_SPREADS, *DRIFTS)
 
 
 class Ahead(NamedTuple):
+    """`mean` and `variance` are of the counts. `flow` is without their lasting errors and drift."""
+
     network: Network
+    flow: Float[np.ndarray, "day link"]
     mean: Float[np.ndarray, "day link"]
     variance: Float[np.ndarray, "day link"]
     converged: bool
@@ -98,8 +101,10 @@ def days_ahead(
     steady = new.daily + drift + (fit.covariate_sd * mean) ** 2
     if not learning:
         variance = new.of_flow + steady + new.level.variance
-        mean, variance = (np.tile(part, (len(ahead), 1)) for part in (mean, variance))
-        return Ahead(after.network, mean, variance, converged)
+        flow, mean, variance = (
+            np.tile(part, (len(ahead), 1)) for part in (after.flow, mean, variance)
+        )
+        return Ahead(after.network, flow, mean, variance, converged)
 
     process = _process(after)
     if message := stability_warning(float(stability_margin(process, after.state.flow))):
@@ -116,7 +121,10 @@ def days_ahead(
     )
     variance += np.maximum(new.level.variance - kept * after.carried(known.level), 0)
     mean = paths.mean[ahead - 1] + new.level.bias
-    return Ahead(after.network, after.is_open * mean, after.is_open * variance, converged)
+    offset = members.level[0] + np.outer(fit.drift_persistence**ahead, members.drift[0])
+    flow = paths.mean[ahead - 1] - after.share_kept() * after.carried(offset)
+    flow, mean, variance = (after.is_open * part for part in (flow, mean, variance))
+    return Ahead(after.network, flow, mean, variance, converged)
 
 
 def _values(scene: Scene) -> dict[str, Array]:
