@@ -133,10 +133,13 @@ def zone_members(
 
 
 def cheaper_routes(
-    graph: RoadGraph, routes: RouteSet, link_cost: Float[np.ndarray, " link"]
+    graph: RoadGraph,
+    routes: RouteSet,
+    link_cost: Float[np.ndarray, " link"],
+    margin: Float[np.ndarray, " pair"] | float = 0.0,
 ) -> RouteSet:
-    """The shortest routes that are cheaper than all of their pair's `routes`, and so are new."""
-    return shortest_routes(graph, link_cost, routes.least(routes.along(link_cost)))
+    """The shortest routes that beat all of their pair's `routes` by `margin`, and so are new."""
+    return shortest_routes(graph, link_cost, routes.least(routes.along(link_cost)) - margin)
 
 
 def name_pairs(
@@ -153,6 +156,20 @@ def shortest_routes(
     """Each reachable pair's shortest route, or only those that beat `cheaper_than`."""
     n_pairs = len(graph.source)
     limit = np.full(n_pairs, np.inf) if cheaper_than is None else cheaper_than * (1 - _ROUNDING)
+    costs, link_between = cheapest_links(graph, link_cost)
+    pairs, trees = [], []
+    for sources, pair, cell in graph.searches:
+        distance, previous = dijkstra(costs, indices=sources, return_predecessors=True)
+        found = distance.take(cell) < limit[pair]
+        pairs.append(pair[found])
+        trees.append(_trace(previous, cell[found], link_between, graph.n_links))
+    return RouteSet(join_trees(trees), np.concatenate(pairs), n_pairs)
+
+
+def cheapest_links(
+    graph: RoadGraph, link_cost: Float[np.ndarray, " link"]
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """From node to node, the cost of the cheapest link and its position."""
     cost = link_cost[graph.links]
     if not (cost >= 0).all():
         raise ValueError("Shortest routes need a cost of 0 or more on every open link.")
@@ -162,14 +179,7 @@ def shortest_routes(
     ends, shape = (graph.tail[cheapest], graph.head[cheapest]), (graph.n_nodes, graph.n_nodes)
     costs = sparse.csr_array((cost[cheapest], ends), shape=shape)
     link_between = sparse.csr_array((graph.links[cheapest], ends), shape=shape)
-
-    pairs, trees = [], []
-    for sources, pair, cell in graph.searches:
-        distance, previous = dijkstra(costs, indices=sources, return_predecessors=True)
-        found = distance.take(cell) < limit[pair]
-        pairs.append(pair[found])
-        trees.append(_trace(previous, cell[found], link_between, graph.n_links))
-    return RouteSet(join_trees(trees), np.concatenate(pairs), n_pairs)
+    return costs, link_between
 
 
 def _trace(

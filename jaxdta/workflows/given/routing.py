@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jaxdta.inference.priors import THETA_CENTRE
 from jaxdta.model.costs import cost_on_host
 from jaxdta.network.disturbed import disturbed_routes
 from jaxdta.network.paths import RoadGraph, cheaper_routes, shortest_routes
 from jaxdta.network.route_set import RouteSet
+from jaxdta.network.tied import tied_routes
 from jaxdta.network.values import Counts
 from jaxdta.workflows.given.study import GivenRoutes, Study
 
@@ -30,7 +32,8 @@ _OTHERS_A_PAIR, _OTHERS_IN_ALL = 0.75, 10_000
 class Start:
     """Routes and rough flows to start from. `trip_cost` is the mean cost of a trip, or 1.
 
-    The first `n_found` routes were given or shortest. The rest come from disturbed costs.
+    The first `n_found` routes were given or shortest. The rest tie for shortest at free flow, or
+    come from disturbed costs. Where ties are too many to list, each of a pair's `stands_for` more.
     """
 
     routes: RouteSet
@@ -39,6 +42,7 @@ class Start:
     cost: Float[np.ndarray, " link"]
     scale: float
     trip_cost: float
+    stands_for: Float[np.ndarray, " pair"]
 
 
 def first_routes(study: Study, rescale: Callable[[np.ndarray], float] = lambda flow: 1.0) -> Start:
@@ -68,14 +72,24 @@ def first_routes(study: Study, rescale: Callable[[np.ndarray], float] = lambda f
     least = routes.least(route_cost := routes.along(cost))
     trip_cost = trips @ least / trips.sum()
 
-    n_found = len(routes)
+    n_found, stands_for = len(routes), np.ones(routes.n_pairs)
     if isinstance(routing, RoadGraph):
+        ties, stands_for = tied_routes(routing, free_cost)
+        # Shortest routes would bias a sample of ties.
+        listed = stands_for == 1
+        free_routes = free_routes.select(listed[free_routes.pair]).union(ties)
         # The early steps overload the network, and find routes that nobody would take.
-        routes = routes.select(route_cost <= _NEAR * least[routes.pair])
+        routes = routes.select((route_cost <= _NEAR * least[routes.pair]) & listed[routes.pair])
         n_found = len(routes)
         enough = max(_ENOUGH_A_PAIR * routes.n_pairs, _ENOUGH_IN_ALL)
         routes = routes.union(disturbed_routes(routing, free_routes, free_cost, enough))
-    return Start(routes, n_found, scale * flow, cost, scale, float(trip_cost) or 1.0)
+    # A counted link may be on no shortest route, so the scale comes from a likely logit choice.
+    route_cost = routes.along(cost)
+    extra = (route_cost - routes.least(route_cost)[routes.pair]) / (trip_cost or 1.0)
+    weight = np.exp(-np.expm1(THETA_CENTRE) * extra)
+    chosen = routes.tree.loading(weight * (trips / np.bincount(routes.pair, weight))[routes.pair])
+    scale = rescale(np.where(flow > 0, flow, chosen))
+    return Start(routes, n_found, scale * flow, cost, scale, float(trip_cost) or 1.0, stands_for)
 
 
 def _rounded(scale: float) -> float:
@@ -104,12 +118,15 @@ class RoutePool:
     proven: Bool[np.ndarray, " route"]
     in_use: Bool[np.ndarray, " route"]
     wanted: Bool[np.ndarray, " route"]
+    stands_for: Float[np.ndarray, " pair"]
     missing: float = 0.0
 
     @classmethod
     def of(cls, start: Start) -> "RoutePool":
         every = np.ones(len(start.routes), bool)
-        return cls(start.routes, np.arange(len(every)) < start.n_found, every, every)
+        return cls(
+            start.routes, np.arange(len(every)) < start.n_found, every, every, start.stands_for
+        )
 
     def reviewed(
         self,
@@ -122,8 +139,12 @@ class RoutePool:
         """Add any cheaper routes, and choose those wanted at these costs. Given routes all stay."""
         if isinstance(study.routing, GivenRoutes):
             return self
+        # A route must outweigh all that one of a sample stands for, or it would bias the sample.
+        margin = np.log(self.stands_for) / (theta + np.finfo(float).eps)
         # An estimated weight can make a link's cost negative.
-        known = self.known.join(cheaper_routes(study.routing, self.known, link_cost.clip(0)))
+        known = self.known.join(
+            cheaper_routes(study.routing, self.known, link_cost.clip(0), margin)
+        )
         in_use, proven = (
             np.pad(marks, (0, len(known) - len(marks))) for marks in (self.in_use, self.proven)
         )
@@ -140,12 +161,12 @@ class RoutePool:
         room = len(trips) + max(int(_OTHERS_A_PAIR * len(trips)), _OTHERS_IN_ALL)
         wanted = _largest(merit, room) & (merit > 0)
         missing = float(flow[wanted & ~in_use].sum() / trips.sum())
-        return RoutePool(known, proven, in_use, wanted, missing)
+        return RoutePool(known, proven, in_use, wanted, self.stands_for, missing)
 
     def adopted(self, *, afresh: bool) -> "RoutePool":
         """Put the wanted routes in use. Dropping the others at every turn could cycle for ever."""
         in_use = self.wanted if afresh else self.wanted | self.in_use
-        return RoutePool(self.known, self.proven, in_use, in_use)
+        return RoutePool(self.known, self.proven, in_use, in_use, self.stands_for)
 
 
 def _largest(values: Float[np.ndarray, " route"], room: int) -> Bool[np.ndarray, " route"]:
