@@ -182,8 +182,8 @@ def test_the_fit_keeps_up_with_its_rivals(study):
 
 
 def test_the_fits_intervals_hold_most_of_the_truth(study):
-    assert study["pairs_covered"].mean() > 0.7
-    assert study["flows_covered"].mean() > 0.7
+    assert study["pairs_covered"].mean() > 0.85
+    assert study["flows_covered"].mean() > 0.85
 
 
 def test_only_the_same_cases_are_compared(study):

@@ -55,7 +55,8 @@ def _pooled_case(counts: Int[np.ndarray, "hour route"]) -> dict[str, Any]:
     ]
     case = uncongested(np.eye(2, dtype=int), *(end.repeat(2) for end in ends))
     case |= {"demand": Demand(*ends, np.array([DEMAND])), "counts": hours}
-    return case | {"model": "robust", "fix": {"demand": None, "theta": _THETA}}
+    # An effect that both routes share would act as theta does, so its spread is held too.
+    return case | {"model": "robust", "fix": {"demand": None, "theta": _THETA, "cost_sd": 0.06}}
 
 
 def _run(seed: int, progress: Progress, *, replicates: int, amplitude: float) -> Tables:

@@ -41,7 +41,8 @@ def insight(
     counted, mean = problem.counted, posterior.noise.mean
     residual = jnp.concatenate([mean - linear.centre, linear.surprise])
     root = space.root[:, : len(counted)]
-    weighted = (space.root @ residual) @ root
+    of_rows = (space.root @ residual) @ space.root
+    weighted = of_rows[: len(counted)]
     if problem.pooling is None:
         left_out = mean - weighted / jnp.sum(root**2, axis=0)
     else:
@@ -49,6 +50,11 @@ def insight(
         link = problem.pooling.detector[: len(counted)]
         together = cross_product(root) * (link[:, None] == link[None, :])
         left_out = mean - cho_solve((cholesky(together), True), weighted)
+    # Whatever holds the fit away from the linearised model's own would do so without the count.
+    linear_fit = mean - (posterior.noise.of_mean @ of_rows)[: len(counted)]
+    change, fitted = left_out - linear_fit, problem.on_counted(flow)
+    # Effects are on a log scale, so a flow falls towards zero and never past it.
+    left_out = jnp.where(change < 0, fitted * jnp.exp(change / (fitted + 1e-300)), fitted + change)
     return Insight(left_out, *_next_links(problem, space, flow))
 
 

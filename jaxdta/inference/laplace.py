@@ -46,7 +46,7 @@ def laplace(
         explained = space.root @ space.jacobian.forward(step)
         return inner(gradient, step) - explained @ explained
 
-    before = problem.pairs.total_variance(space.prior)
+    before = space.jacobian.pairs.total_variance(space.prior)
     variances = Variances(
         total=before - _explained_demand(space),
         flow=space.flow_variance,
@@ -66,7 +66,7 @@ def laplace(
         def moves(gain: Array) -> Variances:
             step = unravel(gain)
             return Variances(
-                problem.pairs.total(step),
+                space.jacobian.pairs.total(step),
                 space.response.flows(step),
                 change(step),
             )
@@ -185,6 +185,9 @@ def covariance_gains(
     # U = F Q (Qᵀ F Q)^-½, whose rows act as further observations with unit variance.
     among = columns[:, chosen]
     unit = jnp.where(jnp.diag(among) > 1e-12, jax.lax.rsqrt(jnp.diag(among)), 0)
-    rows = whitener(add_diagonal(among * jnp.outer(unit, unit), 1e-6)) @ (unit[:, None] * columns)
+    among *= jnp.outer(unit, unit)
+    # It should be symmetric, so what it lacks of that shows how far rounding may have taken it.
+    rounding = 1e-6 + jnp.linalg.norm(among - among.T)
+    rows = whitener(add_diagonal(among, rounding)) @ (unit[:, None] * columns)
     gains = _map(lambda row: ravel_pytree(space.given_means(unravel(row)))[0], rows, at_once)
     return whitener(add_diagonal(rows @ gains.T, 1.0)) @ gains

@@ -11,7 +11,7 @@ from jaxdta.inference.congestion import NO_LINK, Active, rows_at
 from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.posterior import Metric, Posterior
 from jaxdta.inference.response import Response
-from jaxdta.inference.sensitivity import Sensitivity, total_covariance
+from jaxdta.inference.sensitivity import Sensitivity
 from jaxdta.inference.terms import Effects
 from jaxdta.likelihood.linalg import cholesky, product
 from jaxdta.model.sparse import take
@@ -79,12 +79,13 @@ class LinkSpace(NamedTuple):
 def link_space(
     posterior: Posterior, response: Response, linear: Linearised, at_once: int | None = None
 ) -> LinkSpace:
-    prior = posterior.expected_variances
+    prior = posterior.expected_parts
     if posterior.assumptions.flat:
         prior = jax.tree.map(lambda variance: FLAT_VARIANCE * variance, prior)
     if response.jacobian.to_cost.dtype == jnp.float32:
         prior = prior | {"scale": jnp.minimum(prior["scale"], _WIDEST_SCALE)}
-    factor = cholesky(total_covariance(linear.by_effect, prior) + posterior.noise.of_mean)
+    factor = cholesky(linear.of_effects(prior, posterior.outliers) + posterior.noise.of_mean)
+    prior = linear.variances_by_kind(prior, posterior.outliers)
     root = solve_triangular(factor, jnp.eye(len(factor)), lower=True)
 
     def of_some(links: Int[Array, " some"]) -> FlowCovariance:

@@ -5,6 +5,7 @@ from jaxtyping import Array, Float
 
 from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.noise import FlowNoise, HeldNoise, Noise, RobustNoise, SmallNoise
+from jaxdta.inference.outliers import Outliers
 from jaxdta.inference.priors import LASTING_SPREADS, Assumptions, Scalars
 from jaxdta.inference.problem import Problem
 from jaxdta.likelihood.gaussian import pool_days
@@ -21,10 +22,10 @@ def _grossness(variances: Scalars) -> Array | float:
 
 
 def allowed_errors(
-    linear: Linearised, variances: Scalars, trust: Float[Array, " #row"]
+    linear: Linearised, variances: Scalars, outliers: dict[str, Outliers]
 ) -> Float[Array, "row row"]:
     """The covariance of the lasting errors, widened where the counts' are gross."""
-    counted, errors = slice(len(linear.centre)), linear.errors(variances, trust)
+    counted, errors = slice(len(linear.centre)), linear.errors(variances, outliers)
     return errors.at[counted, counted].multiply(1 + _grossness(variances) ** 2)
 
 

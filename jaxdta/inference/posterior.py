@@ -13,14 +13,18 @@ from jaxdta.inference.linearised import Linearised
 from jaxdta.inference.noise import Noise
 from jaxdta.inference.noise_choice import allowed_errors, held_noise
 from jaxdta.inference.optimiser import Descent, minimise
+from jaxdta.inference.outliers import Outliers
 from jaxdta.inference.pairs import CELLS
 from jaxdta.inference.priors import THETA_LIMIT, Assumptions
 from jaxdta.inference.problem import Problem
-from jaxdta.inference.sensitivity import Sensitivity, total_covariance
+from jaxdta.inference.sensitivity import Sensitivity
 from jaxdta.inference.spreads import Spreads
 from jaxdta.inference.terms import Effects, flat_like, inner
 from jaxdta.likelihood.linalg import cholesky
 from jaxdta.model.equilibrium import Equilibrium
+
+# A spread is averaged over its own uncertainty up to this, in logs.
+_MOST_DOUBT = 0.7
 
 
 class Metric(eqx.Module):
@@ -52,7 +56,8 @@ class Posterior(eqx.Module):
     """All that one round's steps need.
 
     `expected_variances` are the prior's averaged over the uncertainty of the spreads. Intervals
-    use them, since a spread learned from few counts may well be too small. `source_factors` are
+    use them, since a spread learned from few counts may well be too small. They are made up of the
+    `expected_parts` and the `outliers`. `source_factors` are
     the Cholesky factors of each source's covariance. `lasting` is the variance of each row's
     errors that do not average out.
     """
@@ -60,6 +65,8 @@ class Posterior(eqx.Module):
     assumptions: Assumptions
     prior_variances: Effects
     expected_variances: Effects
+    expected_parts: Effects
+    outliers: dict[str, Outliers]
     noise: Noise
     source_factors: list[Float[Array, "row row"]]
     metric: Metric
@@ -106,16 +113,21 @@ def posterior(
 ) -> Posterior:
     """Fix the spreads, and build the metric at `effects`."""
     variances = assumptions.variances(spreads.log)
-    errors = allowed_errors(linear, variances, spreads.trust)
+    errors = allowed_errors(linear, variances, spreads.outliers)
     noise = held_noise(problem, assumptions, linear, variances, errors)
-    prior = damped = assumptions.effect_variances(variances)
+    parts, outliers = assumptions.effect_variances(variances), spreads.outliers
+
+    def by_kind(parts: Effects, outliers: dict[str, Outliers]) -> Effects:
+        return {k: parts[k] for k in effects} | linear.variances_by_kind(parts, outliers)
+
+    prior = damped = by_kind(parts, outliers)
     # The mean of a lognormal variance, short of its far tail, which the counts rule out.
     raised = {
-        name: log + jnp.minimum(spreads.log_sd[name], 0.35) ** 2
+        name: log + jnp.minimum(spreads.log_sd[name], _MOST_DOUBT) ** 2
         for name, log in spreads.log.items()
     }
     expected = assumptions.effect_variances(assumptions.variances(raised))
-    covariance = total_covariance(linear.by_effect, prior)
+    covariance = linear.of_effects(parts, outliers)
     if (scatter := noise.scatter) is not None:
         # The diagonal of the covariance's Fisher information acts like a tighter prior.
         precision = scatter.precision * variances.get("flow_noise", 1)
@@ -125,11 +137,14 @@ def posterior(
             kind: prior[kind] / (1 + prior[kind] * scatter.days / 2 * traces[kind] ** 2)
             for kind in sorted(prior.keys() & {*CELLS, "dispersion"})
         }
-        covariance = total_covariance(linear.by_effect, prior | dict.fromkeys(CELLS, jnp.zeros(())))
+        of_cells = [name for name, part in linear.parts.items() if part.keys() & {*CELLS}]
+        covariance = linear.of_effects(parts | dict.fromkeys(of_cells, jnp.zeros(())), outliers)
         covariance += jacobian.of_cells(damped)
     factors = [cholesky(noise.of_mean[rows, rows]) for rows in problem.source_rows()]
     metric = Metric(jacobian, damped, cholesky(covariance + noise.of_mean))
-    return Posterior(assumptions, prior, expected, noise, factors, metric, jnp.diag(errors))
+    wide = {kind: some.widened() for kind, some in outliers.items()}
+    priors = prior, by_kind(expected, wide), expected, wide
+    return Posterior(assumptions, *priors, noise, factors, metric, jnp.diag(errors))
 
 
 @compiled

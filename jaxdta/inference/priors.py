@@ -29,12 +29,36 @@ SCALARS = {
     # A noisy prior exaggerates: its largest cells are too large, and its smallest too small. The
     # exponent allows for that, and for the opposite in a prior that is too smooth.
     "exponent": Normal(0.0, 0.12),
-    # Its `sd` is multiplied by a learned spread, which heavy tails make small unless it is needed.
-    "asymmetry": Normal(0.0, 1.0),
+    # Most trips come back, so the differences between a prior's two directions may be noise.
+    "asymmetry": Normal(0.0, 0.3),
+    # Phones miss short trips, and surveys long ones.
+    "length_exponent": Normal(0.0, 0.15),
     "dispersion": Normal(DISPERSION_CENTRE, 2.0),
-    "decay": Normal(0.0, 1.5),
+    "decay": Normal(0.0, 0.5),
     "weight": Normal(0.0, 1.0),
 }
+
+
+class Outlying(NamedTuple):
+    """An error that only some cases have: its standard deviation, and the share that usually do."""
+
+    sd: float
+    share: float
+
+
+# A matrix is most often nearly right in each of these respects, and otherwise far off.
+USUAL_SHAPE = {"scale": 0.15, "exponent": 0.04, "asymmetry": 0.1, "length_exponent": 0.04}
+OUTLYING_SHAPE = {
+    "scale": Outlying(1.0, 0.4),
+    "exponent": Outlying(0.2, 0.3),
+    "asymmetry": Outlying(0.7, 0.2),
+    "length_exponent": Outlying(0.35, 0.2),
+}
+OUTLYING_ZONES = dict.fromkeys(("zone", "origin", "destination"), Outlying(1.0, 0.02))
+# A fault is relative to the flow and the mean count together.
+OUTLYING_DETECTORS = {"detector": Outlying(0.7, 0.03)}
+# Lasting errors that are drawn, or not yet seen, are Student's t with these degrees of freedom.
+TAIL_DEGREES = 4.0
 
 
 class Spread(NamedTuple):
@@ -50,19 +74,27 @@ DEMAND_SPREADS = {
     "destination_sd": Spread(0.06, 1.5, 0.15),
     "cell_sd": Spread(0.35, 0.35, 0.35),
 }
-# Most trips come back, so the differences between a prior's two directions may be noise.
-ASYMMETRY_SPREADS = {"asymmetry_sd": Spread(0.1, 1.2, 0.2)}
-# A gravity prior knows nothing of the zones' sizes.
-GRAVITY_SPREADS = {
-    "origin_sd": Spread(0.7, 0.5, 0.7),
-    "destination_sd": Spread(0.7, 0.5, 0.7),
-    "cell_sd": Spread(0.5, 0.45, 0.5),
+# A zone that grows does so at both ends of its trips. Real cells depart from their structure with
+# a variance of a few times their size, and a little of its square.
+ROBUST_DEMAND_SPREADS = {
+    "zone_sd": Spread(0.06, 1.2, 0.1),
+    "origin_sd": Spread(0.06, 1.2, 0.1),
+    "destination_sd": Spread(0.06, 1.2, 0.1),
+    "cell_sd": Spread(0.2, 0.6, 0.2),
+    "cell_noise": Spread(1.2, 0.5, 1.2),
 }
-COST_SPREADS = {"cost_sd": Spread(0.05, 1.5, 0.1)}
+# A gravity prior guesses the zones' sizes, and counts cannot show how little it knows of its cells.
+GRAVITY_SPREADS = {
+    "origin_sd": Spread(0.4, 0.7, 0.5),
+    "destination_sd": Spread(0.4, 0.7, 0.5),
+    "cell_sd": Spread(1.0, 0.2, 1.0),
+    "cell_noise": Spread(2.5, 0.5, 2.5),
+}
+COST_SPREADS = {"cost_sd": Spread(0.06, 0.8, 0.1), "capacity_sd": Spread(0.1, 0.5, 0.1)}
 # These start wide, so that early rounds do not bend the matrix to fit routes that are still wrong.
 LASTING_SPREADS = {
-    "link_error_sd": Spread(0.02, 1.5, 0.2),
-    "link_error_floor": Spread(0.01, 1.5, 0.1),
+    "link_error_sd": Spread(0.05, 1.2, 0.35),
+    "link_error_floor": Spread(0.03, 1.2, 0.1),
 }
 DAILY_SPREADS = {
     "count_noise": Spread(0.5, 1.5, 0.5),
@@ -92,7 +124,6 @@ PERIOD_ERROR_SPREADS = {
     "period_day_sd": Spread(0.02, 1.5, 0.02),
 }
 SPREADS = DEMAND_SPREADS | COST_SPREADS | LASTING_SPREADS | DAILY_SPREADS | LONE_SPREADS
-SPREADS |= ASYMMETRY_SPREADS
 SPREADS |= PERIOD_DEMAND_SPREADS | PERIOD_CHOICE_SPREADS | PERIOD_ERROR_SPREADS
 
 Scalars = dict[str, Float[Array, ""]]
@@ -105,7 +136,8 @@ class Assumptions(eqx.Module):
     spreads to learn, under `spread_priors`, and `given` holds the others that are in the model.
     If `flat`, priors say only what is held. `uses_covariance` says whether the counts' covariance
     informs the effects: with one count a link it looks just like the lasting errors.
-    `by_pair` says whether each pair has a daily noise of its own.
+    `by_pair` says whether each pair has a daily noise of its own. `outlying` has the kinds of
+    effect that have outliers, and perhaps "detector".
     """
 
     robust: bool = eqx.field(static=True)
@@ -117,6 +149,7 @@ class Assumptions(eqx.Module):
     scalars: dict[str, Normal]
     spread_priors: dict[str, Spread]
     given: Scalars
+    outlying: dict[str, Outlying] = eqx.field(default_factory=dict)
 
     def variances(self, log_spreads: Scalars) -> Scalars:
         """The variance of every term in the model."""
@@ -124,11 +157,16 @@ class Assumptions(eqx.Module):
         return learned | {name: value**2 for name, value in self.given.items()}
 
     def effect_variances(self, variances: Scalars) -> Effects:
-        """The prior variance of each kind of effect: 0 if held, and 1 if it has no prior."""
-        own = {kind: prior.sd**2 for kind, prior in self.scalars.items()}
-        values = {
-            kind: own.get(kind, 1.0) * variances.get(f"{kind}_sd", float(kind in own))
-            for kind in self.kinds
+        """The prior variance of each kind of effect: 0 if held, and 1 if it has no prior.
+
+        Cells and costs have further parts of their variance, which are here too.
+        """
+        values = {kind: variances.get(f"{kind}_sd", 0.0) for kind in self.kinds}
+        values |= {kind: prior.sd**2 for kind, prior in self.scalars.items()}
+        values |= {"known": 1.0} | {
+            name.removesuffix("_sd"): variances[name]
+            for name in ("cell_noise", "capacity_sd")
+            if name in variances
         }
         return {
             kind: jnp.asarray(value > 0 if self.flat else value, float)
@@ -140,8 +178,7 @@ class Assumptions(eqx.Module):
         variances = self.effect_variances(
             self.variances(dict.fromkeys(self.learned, jnp.zeros(())))
         )
-        centres = {kind: prior.centre for kind, prior in self.scalars.items()}
-        return {
-            kind: (effect - centres.get(kind, 0.0)) * (variances[kind] > 0)
-            for kind, effect in effects.items()
+        return effects | {
+            kind: (effects[kind] - prior.centre) * (variances[kind] > 0)
+            for kind, prior in self.scalars.items()
         }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxdta.inference.behaviour import Behaviour
 from jaxdta.inference.congestion import rows_at
@@ -21,6 +21,7 @@ from jaxdta.model.conjugate_gradients import Preconditioner
 from jaxdta.model.demand_laws import DemandLaw, NegativeBinomial
 from jaxdta.model.equilibrium import Equilibrium, equilibrium
 from jaxdta.model.moments import link_moments
+from jaxdta.model.sparse import sum_by
 
 
 class Pooling(NamedTuple):
@@ -73,6 +74,14 @@ class Problem(eqx.Module):
         """On the host, and without the padding."""
         return np.asarray(self.counted)[np.asarray(self.days.number) > 0]
 
+    def silent(self) -> Bool[Array, " row"]:
+        """Whether each row's detector counts nothing but zeros, in any period."""
+        others = 0, self.n_rows - len(self.counted)
+        count, seen = jnp.pad(self.days.average, others), jnp.pad(self.days.seen, others)
+        if self.pooling is not None:
+            count = sum_by(count, self.pooling.detector, len(count))[self.pooling.detector]
+        return seen & (count == 0)
+
     def on_counted(self, flow: Float[Array, " link"]) -> Float[Array, " counted"]:
         return rows_at(flow, self.counted)
 
@@ -113,6 +122,7 @@ class Problem(eqx.Module):
         values = {kind: effect for kind, effect in effects.items() if effect.ndim == 0}
         if self.pooling is not None:
             relative = self.behaviour.theta(effects) * self.behaviour.trip_cost
-            values["theta"] = jnp.log1p(relative * jnp.exp(effects["period_theta"]))
+            own = effects["period_theta"] - effects["period_theta"].mean()
+            values["theta"] = jnp.log1p(relative * jnp.exp(own))
             values["scale"] += effects["period_scale"]
         return values | {"trips": jnp.log(self.pairs.demand(effects).sum())}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import equinox as eqx
@@ -57,6 +58,7 @@ def profile(
     """
     sds = as_arrays(*[0.0] * len(kinds))
     held = eqx.tree_at(lambda old: [old.scalars[kind].sd for kind in kinds], assumptions, sds)
+    held = replace(held, outlying={k: law for k, law in held.outlying.items() if k not in kinds})
     effects = progress.effects
     state, (jacobian, *_), linear = linearise_at(problem, held, Standing.of(progress))
     current = posterior(problem, held, effects, state, jacobian, linear, progress.spreads)

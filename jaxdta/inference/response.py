@@ -21,7 +21,8 @@ from jaxdta.model.sparse import take
 class Response(NamedTuple):
     """The model about an equilibrium: the `jacobian` of the data's rows, and how all flows move.
 
-    `per_factor` and `per_scalar` are the changes in the links' disutilities.
+    `per_factor` and `per_scalar` are the changes in the links' disutilities. `parts` has each
+    effect's share in each part of the variance of cells and costs, by kind of effect.
     """
 
     jacobian: Sensitivity
@@ -30,6 +31,7 @@ class Response(NamedTuple):
     broad_loading: Float[Array, "effect link"]
     per_factor: Float[Array, " link"]
     per_scalar: dict[str, Float[Array, " link"]]
+    parts: dict[str, Effects]
 
     def flows(self, change: Effects) -> Float[Array, " link"]:
         """Every link's change of flow."""
@@ -39,22 +41,30 @@ class Response(NamedTuple):
         lost = jacobian.shares.diverted(self.demand, dearer)
         return self.congestion.settled(jacobian.loaded(change) - lost)
 
+    def broad_columns(self) -> Effects:
+        """The columns of J for each broad kind of effect on demand."""
+        jacobian = self.jacobian
+        moves = product(jacobian.to_loading, jacobian.active.columns(self.broad_loading).T)
+        columns = {kind: moves[:, place] for kind, place in jacobian.pairs.places().items()}
+        # A scalar's variance may dwarf all else, so sums with it need every digit.
+        terms = jacobian.pairs.terms
+        return {k: own if terms[k].shape else own.astype(float) for k, own in columns.items()}
+
     def covariances(self) -> Effects:
-        """For each kind of effect, the rows' covariance if it alone has variance 1.
+        """For each kind of effect, or part of its variance, the rows' covariance if that is 1.
 
         A scalar has its column of J in place of that column's outer product.
         """
-        jacobian, one = self.jacobian, jnp.ones(())
+        jacobian = self.jacobian
         terms, found = jacobian.pairs.terms, dict(jacobian.to_scalar)
-        moves = product(jacobian.to_loading, jacobian.active.columns(self.broad_loading).T)
-        for kind, place in jacobian.pairs.places().items():
-            own = moves[:, place]
-            many = kept_positive(product(own, own.T))
-            found[kind] = many if terms[kind].shape else own[:, 0].astype(float)
-        for kind in jacobian.factors:
-            of_kind = product(jacobian.with_costs({kind: one}), jacobian.to_cost.T)
-            found[kind] = kept_positive(of_kind)
-        return found | {kind: jacobian.of_cells({kind: one}) for kind in CELLS if kind in terms}
+        for kind, own in self.broad_columns().items():
+            found[kind] = kept_positive(product(own, own.T)) if terms[kind].shape else own[:, 0]
+        for name, part in self.parts.items():
+            if part.keys() & jacobian.factors:
+                found[name] = kept_positive(product(jacobian.with_costs(part), jacobian.to_cost.T))
+            else:
+                found[name] = jacobian.of_cells(part)
+        return found
 
     def of_links(self, links: Int[Array, " chosen"]) -> Sensitivity:
         """The Jacobian of these links' flows, short of the loading of any that is not active."""
@@ -77,10 +87,12 @@ def respond(
     flow: Float[Array, " link"],
     last_elasticity: Float[Array, ""],
     pace: Float[Array, ""] | float,
+    of_capacity: bool = False,
 ) -> tuple[Response, list[Readings]]:
     """Linearise the counted links' flows, and then the sources' readings.
 
     The elasticity moves from its last value by the share `pace` of the way to its new one.
+    If `of_capacity`, the costs' variance has a part for errors in the capacities.
     """
     indices, pairs, behaviour = problem.indices, problem.pairs, problem.behaviour
     cost_function, theta = behaviour.link_cost(effects), behaviour.theta(effects)
@@ -117,7 +129,7 @@ def respond(
     through_choice = _by_effect(to_disutility, per_factor, per_scalar)
     to_cost, to_scalar = jax.tree.map(after_links, through_choice, (by_factor, direct))
     route_probability, slope = indices.routes.of_route(probability), pairs.slope(effects)
-    pooled_loading = None
+    pairs, pooled_loading = pairs.about(effects), None
     if indices.pooled_shares is not None:
         of_route = take(pairs.terms["cell"].weighted(slope), indices.routes.pair)
         pooled_loading = indices.pooled_shares.rows(of_route * route_probability)
@@ -135,7 +147,14 @@ def respond(
         preconditioner=preconditioner,
     )
     broad = jacobian.broad_loading(slope).astype(to_loading.dtype)
-    return Response(jacobian, congestion, demand, broad, per_factor, per_scalar), readings
+    kinds = [*behaviour.factors, *(kind for kind in CELLS if kind in pairs.terms)]
+    parts = {kind: {kind: jnp.ones(())} for kind in kinds} | pairs.parts
+    if of_capacity:
+        # A capacity that is 1% too low acts on the cost as 1% more flow does.
+        by_road, steepness = behaviour.factors["cost"], flow * cost_slope / (abs(cost) + 1e-300)
+        copies = jnp.maximum(by_road.transposed(1.0 * (cost != 0)), 1)
+        parts["capacity"] = {"cost": by_road.transposed(steepness**2) / copies}
+    return Response(jacobian, congestion, demand, broad, per_factor, per_scalar, parts), readings
 
 
 def _by_effect(

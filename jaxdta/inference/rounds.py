@@ -13,6 +13,7 @@ from jaxdta.compiled import compiled, make_room
 from jaxdta.inference.behaviour import COST_ERRORS, Behaviour, scale_cost_errors
 from jaxdta.inference.linearised import Linearised, linearise
 from jaxdta.inference.optimiser import Descent
+from jaxdta.inference.outliers import Outliers
 from jaxdta.inference.pair_noise import PAIR_SPREAD, PairNoise, learn_pair_noise
 from jaxdta.inference.pairs import Pairs
 from jaxdta.inference.posterior import Posterior, descend, posterior
@@ -71,12 +72,17 @@ def as_arrays(*values: ArrayLike) -> list[Array]:
     return [np.asarray(value) for value in values]  # pyright: ignore[reportReturnType]
 
 
-def first_spreads(assumptions: Assumptions, n_rows: int) -> Spreads:
+def first_spreads(assumptions: Assumptions, problem: Problem) -> Spreads:
+    """Dead detectors would hide one another, so one that counts only zeros starts as faulty."""
     priors = jax.device_get(assumptions.spread_priors)
     log = {name: np.log(prior.start) for name, prior in priors.items()}
     log_sd = {name: prior.log_sd for name, prior in priors.items()}
-    trust = np.ones(n_rows if assumptions.robust else ())
-    return Spreads(log, log_sd, *as_arrays(trust, 0.0, False))
+    terms, chances = problem.pairs.terms, {}
+    for kind, (_, usual) in jax.device_get(assumptions.outlying).items():
+        sure = np.zeros(terms[kind].shape) if kind in terms else compiled(Problem.silent)(problem)
+        chances[kind] = np.where(sure, 1.0, usual)
+    outliers = {kind: Outliers(*as_arrays(*[chance] * 3)) for kind, chance in chances.items()}
+    return Spreads(log, log_sd, outliers, *as_arrays(0.0, False))
 
 
 def first_pair_noise(assumptions: Assumptions, n_pairs: int) -> PairNoise | None:
@@ -121,8 +127,8 @@ def linearise_at(
     problem: Problem, assumptions: Assumptions, at: Standing
 ) -> tuple[Equilibrium, Response, Linearised]:
     state = settle(problem, at.effects, at.flow)
-    by_pair = at.pair_noise and at.pair_noise.log
-    found = linearise(problem, assumptions, at.effects, state, at.elasticity, at.pace, by_pair)
+    noise = at.pair_noise and at.pair_noise.log, at.spreads.outliers.get("detector")
+    found = linearise(problem, assumptions, at.effects, state, at.elasticity, at.pace, *noise)
     return state, *found
 
 
@@ -262,7 +268,7 @@ def _keep_pull(progress: Progress, first: float) -> Progress:
     """Shrink the cost errors and their spreads for the rise in theta since `first`."""
     effects, log = progress.effects, dict(progress.spreads.log)
     fall = progress.elasticity * (effects["theta"] - first)
-    for name in log.keys() & {f"{kind}_sd" for kind in COST_ERRORS}:
+    for name in log.keys() & {f"{kind}_sd" for kind in (*COST_ERRORS, "capacity")}:
         log[name] = log[name] - fall
     effects = scale_cost_errors(effects, math.exp(-fall))
     return replace(progress, effects=effects, spreads=replace(progress.spreads, log=log))

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxdta.compiled import compiled
 from jaxdta.inference.linearised import Linearised
+from jaxdta.inference.outliers import Outliers, reconsidered
 from jaxdta.inference.priors import Assumptions, Scalars
 from jaxdta.inference.sensitivity import kept_positive, total_covariance
 from jaxdta.inference.terms import Effects
@@ -18,10 +19,6 @@ from jaxdta.likelihood.gaussian import Pooled, pool_days
 from jaxdta.likelihood.linalg import add_diagonal, invert, product
 from jaxdta.model.sparse import sum_by
 
-# Lasting errors are Student's t with this many degrees of freedom.
-TAIL_DEGREES = 4.0
-# The trust of a row whose lasting error is about five times its scale.
-SUSPECT = 0.17
 _TOLERANCE = 0.005
 # A linearisation holds only nearby, so one round may raise a log spread this much at most.
 _MOST_RISE = 0.7
@@ -30,14 +27,14 @@ _MOST_RISE = 0.7
 class Spreads(eqx.Module):
     """Learned log spreads, with their standard errors.
 
-    A Student's t error is a normal one whose variance is divided by its row's `trust`.
+    The robust model has `outliers` among each kind of zone effect, and by "detector".
     `decrement` is the gain in log marginal likelihood that was last expected, and `limited` says
     whether a spread was kept from moving further.
     """
 
     log: Scalars
     log_sd: Scalars
-    trust: Float[Array, " #row"]
+    outliers: dict[str, Outliers]
     decrement: Float[Array, ""]
     limited: Bool[Array, ""]
 
@@ -47,7 +44,7 @@ class _Scoring(NamedTuple):
 
     log: Float[Array, " spread"]
     log_sd: Float[Array, " spread"]
-    trust: Float[Array, " #row"]
+    outliers: dict[str, Outliers]
     decrement: Float[Array, ""]
     limited: Bool[Array, ""]
     steps: Int[Array, ""]
@@ -68,7 +65,7 @@ def learn_spreads(
     The spreads move by the share `pace` of the way that the steps went.
     """
     names = assumptions.learned
-    if not (names or assumptions.robust):
+    if not (names or spreads.outliers):
         return spreads
     start = jnp.array([spreads.log[name] for name in names])
     priors = [assumptions.spread_priors[name] for name in names]
@@ -94,13 +91,15 @@ def learn_spreads(
             if of_scatter:
                 pooled = jax.lax.stop_gradient(pooled)._replace(remainder=pooled.remainder)
             pooled = linear.all_rows(pooled)
-            errors = linear.errors(variances, current.trust)
+            errors = linear.errors(variances, current.outliers)
             return pooled._replace(covariance=pooled.covariance + errors)
 
         variances = assumptions.variances(named(log))
-        by_kind = assumptions.effect_variances(variances)
+        by_kind, of_zones = linear.with_outliers(
+            assumptions.effect_variances(variances), current.outliers
+        )
         pooled, pull_back = jax.vjp(without_effects, log)
-        precision = _precision(pooled.covariance, linear.by_effect, by_kind)
+        precision = _precision(pooled.covariance + of_zones, linear.by_effect, by_kind)
         weighted = precision @ pooled.mean
         by_covariance = (jnp.outer(weighted, weighted) - precision) / 2
         (score,) = pull_back(Pooled(-weighted, by_covariance, jnp.ones(())))
@@ -111,9 +110,7 @@ def learn_spreads(
 
         if names:
             in_means = variances | dict.fromkeys(of_scatter, jnp.zeros(()))
-            information += _of_means(
-                linear, days, names, in_means, current.trust, precision, weighted
-            )
+            information += _of_means(linear, days, names, in_means, precision, weighted)
         if of_scatter & {*names}:
             information += _of_days(linear, days, names, variances)
         blocked = ((log <= lowest) & (score < 0)) | ((log >= highest) & (score > 0))
@@ -122,12 +119,13 @@ def learn_spreads(
         damped = jnp.where(jnp.outer(~blocked, ~blocked), information, 0)
         step = invert(damped + jnp.diag(abs(score) + blocked))[0] @ score
         log = jnp.clip(log + jnp.clip(step, -1, 1), lowest, highest)
-        trust = current.trust
-        if assumptions.robust:
-            trust = _trust(linear, linear.lasting_variance(variances), trust, precision, weighted)
-        decrement = score @ step / 2 + jnp.sum(jnp.log(trust / current.trust) ** 2) / n_rows
+        outliers, decrement = {}, score @ step / 2
+        for kind, old in current.outliers.items():
+            evidence = _evidence(linear, kind, precision, weighted)
+            outliers[kind], moved = reconsidered(old, assumptions.outlying[kind].share, *evidence)
+            decrement += moved / n_rows
         log_sd = jnp.sqrt(jnp.diag(invert(information)[0]))
-        return _Scoring(log, log_sd, trust, decrement, blocked.any(), current.steps + 1)
+        return _Scoring(log, log_sd, outliers, decrement, blocked.any(), current.steps + 1)
 
     def unfinished(current: _Scoring) -> Array:
         gaining = current.decrement > _TOLERANCE
@@ -136,10 +134,10 @@ def learn_spreads(
     def blend(old: Array, new: Array) -> Array:
         return (1 - pace) * old + pace * new
 
-    first = start, start, spreads.trust, spreads.decrement, spreads.limited, jnp.zeros((), int)
+    first = start, start, spreads.outliers, spreads.decrement, spreads.limited, jnp.zeros((), int)
     new = jax.lax.while_loop(unfinished, improve, _Scoring(*first))
-    log, trust = named(blend(start, new.log)), blend(spreads.trust, new.trust)
-    return Spreads(log, named(new.log_sd), trust, new.decrement, new.limited)
+    log, outliers = jax.tree.map(blend, (start, spreads.outliers), (new.log, new.outliers))
+    return Spreads(named(log), named(new.log_sd), outliers, new.decrement, new.limited)
 
 
 def _precision(
@@ -175,24 +173,24 @@ def _effects_score(
     return jnp.array([score(name.removesuffix("_sd")) for name in names])
 
 
-def _trust(
+def _evidence(
     linear: Linearised,
-    variance: Float[Array, " row"],
-    trust: Float[Array, " row"],
+    kind: str,
     precision: Float[Array, "row row"],
     weighted: Float[Array, " row"],
-) -> Float[Array, " row"]:
-    """One variational update: a detector is trusted less the larger its lasting error seems."""
-    detector, scale = linear.detector, jnp.sqrt(variance)
+) -> tuple[Array, Array, Array | bool]:
+    """The score and information for an outlier's error in each case, and which are silent."""
+    if kind in linear.outlying:
+        sd, columns = linear.outlying[kind]
+        information = jnp.sum(columns * product(precision, columns), axis=0, dtype=float)
+        return sd * weighted @ columns, sd**2 * information, False
+    detector, fault = linear.detector, linear.fault
     if detector is None:
-        excess = variance * (weighted**2 - jnp.diag(precision))
-    else:
-        together = detector[:, None] == detector[None, :]
-        parts = scale * weighted, scale * ((precision * together) @ scale)
-        seen, expected = (sum_by(part, detector, len(trust))[detector] for part in parts)
-        excess = seen**2 - expected
-    square = 1 / trust + excess / trust**2
-    return jnp.where(variance > 0, (TAIL_DEGREES + 1) / (TAIL_DEGREES + square), 1)
+        return fault * weighted, fault**2 * jnp.diag(precision), linear.silent
+    together = detector[:, None] == detector[None, :]
+    parts = fault * weighted, fault * ((precision * together) @ fault)
+    score, information = (sum_by(part, detector, len(fault))[detector] for part in parts)
+    return score, information, linear.silent
 
 
 def _of_means(
@@ -200,7 +198,6 @@ def _of_means(
     days: Days,
     names: tuple[str, ...],
     variances: Scalars,
-    trust: Float[Array, " #row"],
     precision: Float[Array, "row row"],
     weighted: Float[Array, " row"],
 ) -> Float[Array, "spread spread"]:
@@ -214,7 +211,7 @@ def _of_means(
             return jnp.pad(of_counts, (0, len(weighted) - n_counted))
         if name in linear.lasting | linear.passing:
             alone = {other: jnp.asarray(other == name, float) for other in variances}
-            return linear.errors(alone, trust) @ weighted
+            return linear.errors(alone, {}) @ weighted
         term = linear.by_effect[name.removesuffix("_sd")]
         return product(term, weighted) if term.ndim == 2 else term * (term @ weighted)
 

@@ -29,11 +29,15 @@ class DemandPrior(NamedTuple):
 
 
 def after_survey(
-    prior: DemandPrior, reported: Float[np.ndarray, " pair"], error_sd: float
+    prior: DemandPrior,
+    reported: Float[np.ndarray, " pair"],
+    error_sd: float,
+    further: Float[np.ndarray, " pair"] | float = 0.0,
 ) -> tuple[DemandPrior, bool]:
     """The prior given these reports, NaN where a pair was not surveyed, and whether it converged.
 
     The coverage takes up all that they say of the scale. Zones stay independent of one another.
+    Each cell has this `further` variance, besides that of `cell_sd`.
     """
     seen = ~np.isnan(reported) & (prior.trips > 0)
     reported = np.where(seen, reported, 0)
@@ -51,7 +55,8 @@ def after_survey(
     for _ in range(_MOST_STEPS):
         for kind, unit in units.items():
             sd[places[kind]] = unit * spreads[f"{kind}_sd"].start
-        cell_variance = spreads["cell_sd"].start ** 2
+        learned = spreads["cell_sd"].start ** 2
+        cell_variance = learned + further
         scatter = cell_variance + error_sd**2
         rate = exposure * np.exp(design @ effects + own + own_variance / 2)
         # Newton's step overshoots where far more were reported than expected.
@@ -74,8 +79,12 @@ def after_survey(
 
         taken = cell_variance * weight
         # The zones' effects use up some of what the pairs say.
-        left = taken * (1 - np.sum(1 - variance) / max(seen.sum(), np.sum(1 - variance) + 1))
-        learning = {"cell_sd": (cell_variance * (weight * residual) ** 2, left)}
+        left = (
+            learned
+            * weight
+            * (1 - np.sum(1 - variance) / max(seen.sum(), np.sum(1 - variance) + 1))
+        )
+        learning = {"cell_sd": (learned * (weight * residual) ** 2, left)}
         for kind in units:
             learning[f"{kind}_sd"] = standard[places[kind]] ** 2, 1 - variance[places[kind]]
         for name, (squares, shares) in learning.items():
@@ -84,17 +93,19 @@ def after_survey(
         if converged := bool(change < _TOLERANCE):
             break
 
-    shift = design @ effects - effects[places["coverage"]] + own * _share(spreads, error_sd)
+    shift = (
+        design @ effects - effects[places["coverage"]] + own * _share(spreads, further, error_sd)
+    )
     terms, scalars = dict(prior.terms), dict(prior.scalars)
-    terms["cell"] = _reweighted(terms["cell"], np.sqrt(1 - taken))
+    terms["cell"] = terms["cell"].reweighted(np.sqrt(1 - taken))
     for kind in places.keys() - {"coverage"}:
         term, remaining = terms[kind], np.sqrt(variance[places[kind]])
         if term.index is not None:
-            terms[kind] = _reweighted(term, (1 - taken) * remaining[term.index])
+            terms[kind] = term.reweighted((1 - taken) * np.mean(remaining[term.indices()], 0))
         else:
             (at,) = effects[places[kind]]
             scalars[kind] = Normal(float(at), scalars[kind].sd * remaining.item())
-            terms[kind] = _reweighted(term, 1 - taken)
+            terms[kind] = term.reweighted(1 - taken)
             shift -= np.asarray(terms[kind].weight) * at
     return DemandPrior(prior.trips * np.exp(shift), terms, scalars, spreads), converged
 
@@ -105,9 +116,10 @@ def _design(terms: Mapping[str, Term], n_pairs: int) -> tuple[sparse.csr_array, 
     blocks, places, start = [], {}, 0
     for kind, term in (broad | {"coverage": Term(())}).items():
         (size,) = term.shape or (1,)
-        column = np.zeros(n_pairs, int) if term.index is None else term.index
-        entries = np.ones(n_pairs) if term.weight is None else term.weight
-        blocks.append(sparse.csr_array((entries, (np.arange(n_pairs), column)), (n_pairs, size)))
+        columns = np.stack(term.indices() or [np.zeros(n_pairs, int)])
+        entries = np.broadcast_to(1.0 if term.weight is None else term.weight, columns.shape)
+        at = np.tile(np.arange(n_pairs), len(columns)), columns.ravel()
+        blocks.append(sparse.csr_array((entries.ravel(), at), (n_pairs, size)))
         places[kind] = slice(start, start := start + size)
     return sparse.csr_array(sparse.hstack(blocks)), places
 
@@ -124,11 +136,9 @@ def _scored(
     return Spread(value, float(information**-0.5), value)
 
 
-def _share(spreads: Mapping[str, Spread], error_sd: float) -> float:
+def _share(
+    spreads: Mapping[str, Spread], further: np.ndarray | float, error_sd: float
+) -> np.ndarray | float:
     """How much of a pair's own departure is in its demand, and not in the reporting."""
-    variance = spreads["cell_sd"].start ** 2
-    return variance / (variance + error_sd**2) if variance else 0.0
-
-
-def _reweighted(term: Term, factor: Float[np.ndarray, " pair"]) -> Term:
-    return Term(term.shape, term.index, term.weighted(factor))  # pyright: ignore[reportArgumentType]
+    variance = spreads["cell_sd"].start ** 2 + further
+    return variance / (variance + error_sd**2 + np.finfo(float).tiny)

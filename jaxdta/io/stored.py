@@ -79,6 +79,10 @@ class StoredPeriod:
     origin_sd: Annotated[float, "prior spread of a log factor on an origin's demand"] = 0.0
     destination_sd: Annotated[float, "prior spread of a log factor on a destination's demand"] = 0.0
     cell_sd: Annotated[float, "prior spread of a log factor on a pair's demand"] = 0.0
+    pair_sd: Annotated[np.ndarray | None, "the same for each pair, in place of cell_sd", "pair"] = (
+        None
+    )
+    pair_stated: Annotated[np.ndarray | None, "whether pair_sd is its only error", "pair"] = None
     cost_sd: Annotated[float, "prior spread of the log of cost_factor"] = 0.0
     counted_link: Annotated[np.ndarray, "positions of the links whose counts were used", "counted"]
     mean_count: Annotated[np.ndarray, "their days, pooled into one mean", "counted"]

@@ -133,6 +133,11 @@ class Demand:
         if self.sd is not None:
             _store(self, sd=as_deviations(self.sd, "sd", len(origin)))
 
+    def select(self, rows: Int[np.ndarray, " kept"]) -> "Demand":
+        """The pairs at these positions."""
+        sd = None if self.sd is None else self.sd[rows]
+        return Demand(self.origin[rows], self.destination[rows], self.trips[rows], self.file, sd)
+
 
 @dataclass(frozen=True, eq=False)
 class Routes:

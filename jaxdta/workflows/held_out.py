@@ -9,8 +9,8 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import stdtrit
 
+from jaxdta.inference.priors import TAIL_DEGREES
 from jaxdta.inference.profile import Z
-from jaxdta.inference.spreads import TAIL_DEGREES
 from jaxdta.network.day_effects import day_factors
 from jaxdta.network.values import Counts
 from jaxdta.workflows.fitting.calibrate import Search, calibrate
@@ -52,12 +52,8 @@ def predict_unseen(fit: Calibration, start: Start, unseen: Counts, search: Searc
 
 def _prediction_variance(fit: Calibration) -> Float[np.ndarray, " link"]:
     """The flow's variance and its lasting error's, as the normal with the same 95% interval."""
-    spreads, flow = fit.solution.spreads(), fit.flow
-    floor = spreads.get("link_error_floor", 0) * fit.mean_counts().mean()
-    lasting = (spreads.get("link_error_sd", 0) * flow) ** 2 + floor**2
-    passing = (spreads.get("period_link_error_sd", 0) * flow) ** 2
     of_flow = fit.of_links(fit.solution.estimate.variances.flow)
-    return of_flow + passing + lasting * (stdtrit(TAIL_DEGREES, 0.975) / Z) ** 2
+    return of_flow + fit.lasting_variance() * (stdtrit(TAIL_DEGREES, 0.975) / Z) ** 2
 
 
 def _daily_spreads(fit: Calibration) -> dict[str, float]:

@@ -34,7 +34,8 @@ class NumpyroModel:
         drawn = {site: jnp.asarray(numpyro.sample(site, law)) for site, law in self.priors.items()}
         for site, value in drawn.items():
             if site.endswith("_effect"):
-                point[site.removesuffix("_effect")] = value
+                kind = site.removesuffix("_effect")
+                point[kind] = value * (density.posterior.expected_variances.get(kind, 1) > 0)
             elif site in self.units:
                 size, offset, linear = self.units[site]
                 point[site] = (
@@ -43,8 +44,7 @@ class NumpyroModel:
         if "demand" in drawn:
             pairs = density.problem.pairs
             point |= {kind: jnp.zeros_like(point[kind]) for kind in pairs.terms}
-            own = pairs.terms[pairs.own_cell].weighted(jnp.ones(()))
-            point[pairs.own_cell] = jnp.log(drawn["demand"] / pairs.prior) / own
+            point[pairs.own_cell] = pairs.own_effects(drawn["demand"])
         point |= {name: drawn[name + "_effect"] for name in density.term.guesses()}
         value, draw = density.of_data(point)
         numpyro.factor("data", value)
@@ -112,7 +112,9 @@ def numpyro_model(
 def _default_priors(density: Density) -> dict[str, Distribution]:
     posterior, laws = density.posterior, {}
     for kind, effect in density.mode.items():
-        if (sd := posterior.expected_variances[kind] ** 0.5) > 0:
+        if (free := (variance := posterior.expected_variances[kind]) > 0).any():
+            # An effect that is held is drawn with the others of its kind, and then ignored.
+            sd = jnp.sqrt(jnp.where(free, variance, 1))
             prior = posterior.assumptions.scalars.get(kind)
             centre = jnp.full_like(effect, prior.centre if prior else 0.0)
             bounded = TruncatedNormal(centre, sd, low=0.0, high=THETA_LIMIT)

@@ -18,9 +18,9 @@ from jaxdta.inference.priors import (
     DAILY_SPREADS,
     DISPERSION_CENTRE,
     LASTING_SPREADS,
+    TAIL_DEGREES,
     THETA_CENTRE,
 )
-from jaxdta.inference.spreads import TAIL_DEGREES
 from jaxdta.io import check_destination, write_results
 from jaxdta.model.choice import Logit
 from jaxdta.model.costs import GeneralisedCost, cost_on_host

@@ -147,7 +147,8 @@ def test_each_period_has_its_own_rows_and_can_be_fitted_apart(cli, fitted, town,
         assert done.table(name)["period"].tolist() == ["am"] * rows + ["pm"] * rows
     estimate = dict(list(done.table("od.csv").groupby("period")["estimate"]))
     assert_allclose(estimate["am"], fitted.table("od.csv")["estimate"], rtol=1e-6)
-    assert estimate["pm"].sum() / estimate["am"].sum() == pytest.approx(0.8, abs=0.02)
+    flow = done.table("links.csv").dropna(subset="count").groupby("period")["flow"].sum()
+    assert flow["pm"] / flow["am"] == pytest.approx(0.8, abs=0.02)
 
 
 def test_simulated_counts_feed_fit_with_given_routes_and_no_network(cli, tmp_path):

@@ -129,7 +129,7 @@ def make_point(days, model, law, periods=(None,), evidence=False):
     )
     given, spreads = (
         (problem, assumptions, effects, state),
-        first_spreads(assumptions, problem.n_rows),
+        first_spreads(assumptions, problem),
     )
     response, linear = linearise(*given, *as_arrays(1.0, 1.0))
     found = posterior(*given, response.jacobian, linear, spreads)

@@ -14,7 +14,6 @@ from jaxdta.inference.laplace import laplace
 from jaxdta.inference.linearised import linearise
 from jaxdta.inference.link_space import link_space
 from jaxdta.inference.rounds import as_arrays
-from jaxdta.inference.sensitivity import total_covariance
 from jaxdta.inference.spreads import learn_spreads
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -68,7 +67,8 @@ def test_sensitivities_match_differentiating_the_equilibrium(lone):
     expected = dense * lone.diagonal(variances) @ dense.T
     # As correlations, since single entries nearly cancel.
     size = np.sqrt(np.outer(np.diag(expected), np.diag(expected))) + 1e-6
-    found = total_covariance(lone.linear.by_effect, variances)
+    parts = lone.assumptions.effect_variances(lone.assumptions.variances(lone.spreads.log))
+    found = lone.linear.of_effects(parts, lone.spreads.outliers)
     np.testing.assert_allclose(found / size, expected / size, 0, 1e-7)
 
 
@@ -108,11 +108,12 @@ def test_learned_spreads_maximise_the_dense_marginal_posterior(lone):
 
     def log_posterior(log):
         variances = lone.assumptions.variances(dict(zip(names, log, strict=True)))
-        effects = dense * lone.diagonal(lone.assumptions.effect_variances(variances)) @ dense.T
+        parts = lone.assumptions.effect_variances(variances)
+        effects = dense * lone.diagonal(linear.variances_by_kind(parts, spreads.outliers)) @ dense.T
         noise = linalg.block_diag(
             linear.of_flow + linear.noise(variances), np.diag(linear.of_sources)
         )
-        covariance = effects + linear.errors(variances, spreads.trust) + noise
+        covariance = effects + linear.errors(variances, spreads.outliers) + noise
         median, sd, _ = np.transpose([lone.assumptions.spread_priors[name] for name in names])
         prior = stats.norm(np.log(median), sd).logpdf(log).sum()
         return prior + stats.multivariate_normal(cov=covariance).logpdf(surprise(lone))
@@ -138,13 +139,17 @@ def test_left_out_predictions_and_next_links_match_dense_conditioning(lone):
     found = at_mode(lone, insight, lone.linear, lone.state.flow)
 
     residual = surprise(lone)
+    # The point is no mode, so its flows are not those that the linearised model fits.
+    fitted = residual - lone.posterior.noise.of_mean @ linalg.solve(of_counts, residual)
     for link in range(len(counted)):
         rest = np.append(
             counted % (roads // 2) != counted[link] % (roads // 2),
             np.ones(len(rows) - len(counted), bool),
         )
         shift = of_counts[link, rest] @ linalg.solve(of_counts[np.ix_(rest, rest)], residual[rest])
-        np.testing.assert_allclose(found.left_out[link], lone.linear.centre[link] + shift, 1e-6)
+        change, flow = shift - fitted[link], lone.state.flow[counted[link]]
+        expected = flow + change if change > 0 else flow * np.exp(change / flow)
+        np.testing.assert_allclose(found.left_out[link], expected, 1e-6)
 
     crossed = rows * variances @ jacobian.T
     covariance = jacobian * variances @ jacobian.T - crossed.T @ linalg.solve(of_counts, crossed)
@@ -232,6 +237,9 @@ def test_spreads_learned_in_single_precision_match_those_in_double(one_day):
     # A prior in the wrong units makes the scale's variance dwarf the others'.
     terms = one_day.linear.by_effect | {"scale": 100 * one_day.linear.by_effect["scale"]}
     single = {kind: np.float32(term) if term.ndim == 2 else term for kind, term in terms.items()}
-    ours, theirs = (learned(replace(one_day.linear, by_effect=one)) for one in (single, terms))
+    sd, column = one_day.linear.outlying["scale"]
+    outlying = one_day.linear.outlying | {"scale": (sd, 100 * column)}
+    linear = replace(one_day.linear, outlying=outlying)
+    ours, theirs = (learned(replace(linear, by_effect=one)) for one in (single, terms))
     np.testing.assert_allclose(ravel_pytree(ours.log)[0], ravel_pytree(theirs.log)[0], 0, 1e-3)
-    np.testing.assert_allclose(ours.trust, theirs.trust, 1e-3)
+    np.testing.assert_allclose(*(ravel_pytree(one.outliers)[0] for one in (ours, theirs)), 1e-3)

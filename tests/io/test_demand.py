@@ -5,7 +5,6 @@ import pytest
 from jaxdta.errors import InputError, InputWarning
 from jaxdta.io import read_demand, read_demands
 from jaxdta.network.values import mean_demand
-from jaxdta.workflows.given.study import _some_pairs
 
 
 def pairs(demand):
@@ -84,7 +83,7 @@ def test_sd_is_read_by_period_and_is_nan_where_it_is_to_be_learned(file):
     am, pm = read_demands(file(text)).values()
     np.testing.assert_array_equal([am.sd, pm.sd], [[0, 2, np.nan], [3, np.nan, np.nan]])
     np.testing.assert_array_equal(mean_demand([am, pm]).sd, [1.5, np.nan, np.nan])
-    np.testing.assert_array_equal(_some_pairs(am, np.array([1])).sd, [2])
+    np.testing.assert_array_equal(am.select(np.array([1])).sd, [2])
     assert read_demand(file("origin,destination,demand\n1,2,3\n")).sd is None
 
 

@@ -47,6 +47,9 @@ def test_a_few_days_of_real_rail_loads_give_their_trips(data, first, days):
     some = counts[counts["date"].isin(counts["date"].unique()[first : first + days])]
     result = jaxdta.fit(network=data / "ktm" / "links.csv", counts=some, **files)
     # Only the mean matrix is known, so those days' trips are taken to be as their loads.
-    trips = truth["demand"].sum() * some["count"].mean() / counts["count"].mean()
+    usual = truth["demand"].sum()
+    trips = usual * some["count"].mean() / counts["count"].mean()
     assert result.summary["converged"]
-    assert result.summary["trips"] == pytest.approx(trips, rel=0.1)
+    assert result.links["flow"].sum() == pytest.approx(result.links["count"].sum(), rel=0.1)
+    # The estimate is of a usual day, so it may lie between that and unusually busy ones.
+    assert 0.9 * min(trips, usual) < result.summary["trips"] < 1.1 * trips

@@ -166,7 +166,7 @@ def test_planning_cases_beat_the_published_peer_errors(data, name, links, matrix
         network=source / f"{name}_net.tntp", demand=case / "demand.csv", counts=case / "counts.csv"
     )
     trips = jaxdta.read_demand(source / f"{name}_trips.tntp")
-    od = result.od.merge(pd.DataFrame(vars(trips)).drop(columns="file"))
+    od = result.od.query("prior > 0").merge(pd.DataFrame(vars(trips)).drop(columns=["file", "sd"]))
     hidden = pd.read_csv(case / "uncounted_flows.csv", dtype={"link_id": str})
     flows = hidden.merge(result.links, on="link_id", suffixes=("_true", ""))
 

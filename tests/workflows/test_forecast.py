@@ -222,7 +222,7 @@ def dense_jacobian(scene):
     cells, zones = routes.incidence.toarray().T @ by_pair, np.eye(len(fit.zone_id))
     # The last column is for the one new link.
     costs = -(of_choice * cost) @ np.eye(len(fit.flow) + 1)[scene.old_link]
-    loads = [fit.cell_sd * cells, fit.scale_sd * cells.sum(axis=1, keepdims=True)]
+    loads = [fit.pair_sd * cells, fit.scale_sd * cells.sum(axis=1, keepdims=True)]
     loads += [fit.origin_sd * cells @ zones[fit.origin], fit.cost_sd * fit.theta * costs]
     loads += [fit.destination_sd * cells @ zones[fit.destination]]
     return settle @ np.hstack(loads), settle @ costs.sum(axis=1)

@@ -61,11 +61,22 @@ def test_traces_need_given_routes():
         load(route_sample={"route_id": ["1"], "count": 3})
 
 
-def test_the_gravity_prior_decays_with_cost_at_the_level_of_the_counts():
+def gravity_trips(capacity):
     with pytest.warns(InputWarning, match="each of its 3 nodes"):
-        (period,) = load(demand=None)
+        (period,) = load_periods(Inputs(AM, replace(LINE, capacity=capacity)))
     demand = period.study.demand
-    trips = dict(zip(np.strings.add(demand.origin, demand.destination), demand.trips, strict=True))
+    pairs = np.strings.add(demand.origin, demand.destination)
+    return period, dict(zip(pairs, demand.trips, strict=True))
+
+
+def test_the_gravity_prior_fills_roads_in_proportion_to_their_capacity():
+    _, trips = gravity_trips([2000, 2000, 200, 200])
+    on_wide, on_narrow = trips["ab"] + trips["ac"], trips["ac"] + trips["bc"]
+    assert on_wide / on_narrow == pytest.approx(10, rel=0.05)
+
+
+def test_the_gravity_prior_decays_with_cost_at_the_level_of_the_counts():
+    period, trips = gravity_trips(np.inf)
     assert trips["ab"] + trips["ac"] == pytest.approx(305)
     assert trips["ac"] / trips["ab"] == pytest.approx(np.exp(-6 * period.decay))
 

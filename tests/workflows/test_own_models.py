@@ -99,7 +99,7 @@ def test_a_forecast_has_the_models_and_the_parameter_of_its_fit(own, capacity):
     changed = None if capacity is None else replace(NETWORK, capacity=capacity)
     ahead = jaxdta.forecast(folder, days=1, network=changed).counts
     expected = own_flows(power, (changed or NETWORK).capacity, trips=result.od["estimate"][0])
-    assert_allclose(ahead["mean"], expected, 1e-3)
+    assert_allclose(ahead["flow"], expected, 1e-3)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxdta
-from jaxdta.inference.spreads import TAIL_DEGREES
+from jaxdta.inference.priors import TAIL_DEGREES
 
 DAYS, THETA = 4000, 0.5
 TRIPS = np.array([300.0, 200.0])

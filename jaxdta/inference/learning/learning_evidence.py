@@ -5,6 +5,7 @@ what the strength of the feedback says about theta.
 """
 
 import dataclasses
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -141,12 +142,15 @@ def without_daily_spreads(
         return {name: value for name, value in by_name.items() if name not in DAY_SPREADS}
 
     spreads = progress.spreads
-    trust = np.append(spreads.trust, 1.0) if assumptions.robust else spreads.trust
+    outliers = dict(spreads.outliers)
+    if assumptions.robust:
+        one_more = partial(np.append, values=assumptions.outlying["detector"].share)
+        outliers["detector"] = jax.tree.map(one_more, outliers["detector"])
     spreads = dataclasses.replace(
         spreads,
         log=lasting(spreads.log),
         log_sd=lasting(spreads.log_sd),
-        trust=jax.device_put(trust),
+        outliers=jax.device_put(outliers),
     )
     assumptions = dataclasses.replace(
         assumptions,

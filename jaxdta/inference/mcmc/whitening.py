@@ -17,7 +17,7 @@ from scipy.linalg import solve_triangular
 from jaxdta.compiled import compiled
 from jaxdta.inference.mcmc.density import Density, Guess
 from jaxdta.inference.priors import THETA_LIMIT
-from jaxdta.inference.terms import Effects
+from jaxdta.inference.terms import Effects, flat_like
 from jaxdta.model.sparse import take
 
 _SHEAR_STEPS = 3
@@ -98,7 +98,7 @@ def loading(density: Density, point: Effects) -> Float[Array, " link"]:
 
 def free_effects(density: Density) -> int:
     variances = density.posterior.expected_variances
-    return sum(effect.size for kind, effect in density.mode.items() if variances[kind] > 0)
+    return int(np.count_nonzero(flat_like(variances, density.mode)))
 
 
 def whiten(density: Density, *, sheared: bool = True) -> Whitening:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import linalg, sparse
 
-from jaxdta.inference.spreads import TAIL_DEGREES
+from jaxdta.inference.priors import TAIL_DEGREES
 from jaxdta.io.stored import StoredPeriod
 from jaxdta.network.route_set import grouping
 from jaxdta.workflows.day_to_day.response import Flows, Response, respond

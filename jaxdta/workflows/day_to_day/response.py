@@ -123,11 +123,13 @@ def _loads(scene: Scene) -> sparse.csr_array:
     cells = sparse.diags_array(fit.demand) @ scene.shares
     groups = [(fit.origin_sd, fit.origin), (fit.destination_sd, fit.destination)]
     groups.append((fit.scale_sd, 0 * fit.origin))
-    broad = [sd * grouping(zone, len(fit.zone_id)) @ cells for sd, zone in groups]
+    free = cells if fit.pair_stated is None else sparse.diags_array(1.0 - fit.pair_stated) @ cells
+    broad = [sd * grouping(zone, len(fit.zone_id)) @ free for sd, zone in groups]
     effect = np.where(new, len(fit.flow) + np.cumsum(new) - 1, scene.old_link)
     dearer = sparse.diags_array(fit.cost_sd * fit.theta * np.asarray(scene.state.cost))
     of_costs = -grouping(effect, len(fit.flow) + new.sum()) @ dearer @ scene.of_choice
-    loads = sparse.csr_array(sparse.vstack([fit.cell_sd * cells, *broad, of_costs], "csr"))
+    own = fit.cell_sd * cells if fit.pair_sd is None else sparse.diags_array(fit.pair_sd) @ cells
+    loads = sparse.csr_array(sparse.vstack([own, *broad, of_costs], "csr"))
     loads.eliminate_zeros()
     return loads
 

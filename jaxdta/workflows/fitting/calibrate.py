@@ -179,7 +179,7 @@ def _first_attempt(setting: _Setting, search: Search) -> GrowingAttempt:
         raise InputError(conflict)
 
     theta, flow = as_arrays(theta, stack.links(np.array([one.flow for one in starts])))
-    spreads = first_spreads(model.assumptions, problem.n_rows)
+    spreads = first_spreads(model.assumptions, problem)
     pair_noise = first_pair_noise(model.assumptions, len(model.pairs.prior))
     progress = Progress(model.first | {"theta": theta}, flow, spreads, target, pair_noise)
     search.report(

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int, Shaped
+from jaxtyping import ArrayLike, Bool, Float, Int, Shaped
 
 from jaxdta.inference.estimate import Estimate
 from jaxdta.inference.posterior import Posterior
@@ -19,6 +19,9 @@ from jaxdta.workflows.fitting.specification import Specification
 from jaxdta.workflows.fitting.stack import Stack
 from jaxdta.workflows.fitting.unknowns import Unknowns
 from jaxdta.workflows.given.periods import Period
+
+# The chance above which a detector is called faulty.
+LIKELY = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,11 @@ class Solution:
         """The standard deviation of every term in the model, learned or given."""
         learned = {name: math.exp(log) for name, log in self.progress.spreads.log.items()}
         return learned | {name: float(sd) for name, sd in self.unknowns.assumptions.given.items()}
+
+    def fault_chance(self) -> Float[np.ndarray, " row"]:
+        """The probability that each row's detector is faulty."""
+        faults = self.progress.spreads.outliers.get("detector")
+        return np.zeros(self.problem.n_rows) if faults is None else np.asarray(faults.chance)
 
     def pair_factors(self) -> Float[np.ndarray, " pair"]:
         """The factor on the variance of each pair's own daily noise."""
@@ -75,6 +83,11 @@ class Calibration:
     @property
     def demand(self) -> Float[np.ndarray, " pair"]:
         return self.of_pairs(self.solution.estimate.mode.demand)
+
+    @property
+    def prior(self) -> Float[np.ndarray, " pair"]:
+        """As the fit took it: without any sampling noise, and before any survey."""
+        return self.of_pairs(self.solution.unknowns.unsurveyed.prior)
 
     @property
     def flow(self) -> Float[np.ndarray, " link"]:
@@ -112,6 +125,21 @@ class Calibration:
     def mean_counts(self) -> Float[np.ndarray, " counted"]:
         """Each link's mean count, without those that were set aside."""
         return np.nanmean((self.screening.counts if self.screening else self.counts).values, axis=0)
+
+    def faulty(self) -> Bool[np.ndarray, " counted"]:
+        """Whether each counted link's detector is more likely faulty than not."""
+        return self.on_counted(self.solution.fault_chance())[self.counts.links] > LIKELY
+
+    def dead(self) -> Bool[np.ndarray, " counted"]:
+        """The faulty detectors that count nothing but zeros. The fit takes nothing from them."""
+        return self.faulty() & (self.mean_counts() == 0)
+
+    def lasting_variance(self) -> Float[np.ndarray, " link"]:
+        """Of the lasting error that a sound detector would have on each link."""
+        spreads = self.solution.spreads()
+        relative = math.hypot(*(spreads.get(f"{p}link_error_sd", 0) for p in ("", "period_")))
+        floor = spreads.get("link_error_floor", 0) * self.mean_counts().mean()
+        return (relative * self.flow) ** 2 + floor**2
 
     def daily_flow_noise(self) -> float:
         """A lone count may be an average, which says nothing of how much a day's flows vary."""

@@ -7,7 +7,6 @@ import pandas as pd
 
 from jaxdta.errors import name_some
 from jaxdta.inference.priors import THETA_LIMIT
-from jaxdta.inference.spreads import SUSPECT
 from jaxdta.network.screening import Screening
 from jaxdta.network.values import Counts
 from jaxdta.workflows.fitting.calibration import Calibration
@@ -16,6 +15,7 @@ from jaxdta.workflows.fitting.fit_tables import scalar_row
 from jaxdta.workflows.given.doubts import imbalance, other_hours, unrouted_counts
 
 _SMALL_COUNT = 5
+_SLIGHT_SMOOTHING = 0.01
 # A parameter is not identified if the data remove less than this share of its prior variance.
 _UNIDENTIFIED = 0.1
 # The parameters that users come for. The others only make allowances.
@@ -25,15 +25,25 @@ _OF_INTEREST = ("theta", "dispersion", "decay", "weight:")
 def diagnose(fit: Calibration, likelihood: str, evidence: pd.DataFrame) -> Iterator[str]:
     """`evidence` is the fit's `evidence_table`."""
     solution, study, counts, flow = fit.solution, fit.period.study, fit.counts, fit.flow
-    result, progress = solution.estimate, solution.progress
+    result = solution.estimate
     ids = study.network.link_ids[counts.links]
     if solution.failure:
         yield str(solution.failure)
 
+    if (moved := abs(fit.prior - study.trips).sum() / study.trips.sum() / 2) > _SLIGHT_SMOOTHING:
+        yield (
+            "The prior looks like a sample, or has zeros that may hide trips. Smoothing it moved "
+            f"{moved:.0%} of its trips, and filled {np.sum(fit.prior[study.trips == 0] > 0):,} "
+            "empty pairs. To keep a cell as it is, give it 0 in a column sd."
+        )
     unused = ~fit.routes.used_links()[counts.links]
     yield from unrouted_counts(study.network, counts, fit.routes)
-    trust = fit.on_counted(progress.spreads.trust)
-    if (odd := (trust[counts.links] < SUSPECT) & ~unused).any():
+    if (dead := fit.dead()).any():
+        yield (
+            "The detectors on these links always read 0, where the other counts say that there is "
+            f"traffic. They were set aside (see outliers.csv): {name_some(ids[dead])}."
+        )
+    if (odd := fit.faulty() & ~dead & ~unused).any():
         yield (
             "The counts on these links disagree with the rest, and were given less weight: "
             f"{name_some(ids[odd])}. Check their detectors and their routes."

@@ -7,8 +7,7 @@ import pandas as pd
 
 from jaxdta.errors import name_some
 from jaxdta.inference.sources import Times, Totals
-from jaxdta.inference.spreads import SUSPECT
-from jaxdta.workflows.fitting.calibration import Calibration
+from jaxdta.workflows.fitting.calibration import LIKELY, Calibration
 
 COLUMNS = ["kind", "name", "observed", "fitted", "weight"]
 # Evidence that is off by more than this factor throughout is in other units, or for other hours.
@@ -19,11 +18,11 @@ def evidence_table(fit: Calibration) -> pd.DataFrame:
     """`fitted` is the model's own value, without the kind's scale. A `weight` of 1 is usual."""
     solution, period, mode = fit.solution, fit.period, fit.solution.estimate.mode
     problem, parts = solution.problem, []
-    trust = np.broadcast_to(solution.progress.spreads.trust, problem.n_rows)
+    sound = 1 - solution.fault_chance()
     weights = {kind: np.ones(solution.stack.n_links) for kind in (Times, Totals)}
     for source, rows in zip(problem.sources, problem.source_rows(), strict=True):
         if isinstance(source, Times | Totals):
-            weights[type(source)][np.asarray(source.links)] = trust[rows]
+            weights[type(source)][np.asarray(source.links)] = sound[rows]
     if (times := period.times) is not None:
         fitted, weight = (fit.of_links(all_)[times.links] for all_ in (mode.time, weights[Times]))
         names = period.study.network.link_ids[times.links]
@@ -41,7 +40,7 @@ def diagnose_evidence(table: pd.DataFrame) -> Iterator[str]:
     for kind, rows in table.groupby("kind", sort=False):
         if (stray := (rows["fitted"] == 0) & (rows["observed"] > 0)).any():
             yield f"No route adds to these {kind} values: {name_some(rows['name'][stray])}."
-        if (odd := (rows["weight"] < SUSPECT) & ~stray).any():
+        if (odd := (rows["weight"] < 1 - LIKELY) & ~stray).any():
             yield (
                 f"These {kind} values disagree with the rest, and were given less weight (see "
                 f"evidence.csv): {name_some(rows['name'][odd])}."

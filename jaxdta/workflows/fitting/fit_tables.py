@@ -2,33 +2,38 @@
 
 import math
 
+import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import ArrayLike, Float
+from scipy.special import gammaincinv, ndtr
 
 from jaxdta.inference.pair_noise import PAIR_SPREAD
-from jaxdta.inference.priors import DEMAND_SPREADS
+from jaxdta.inference.priors import ROBUST_DEMAND_SPREADS
 from jaxdta.inference.profile import Z
 from jaxdta.report.scores import geh
 from jaxdta.workflows.fitting.calibration import Calibration, Solution
 
+# Below this shape, more variance would lower a gamma law's upper bound.
+_LEAST_SHAPE = 0.04
+
 
 def od_table(fit: Calibration) -> pd.DataFrame:
     """Every pair of the input. One that uses no link keeps its prior, with the prior's spread."""
-    study, solution, spreads = fit.period.study, fit.solution, fit.solution.spreads()
-    demand, flat = study.demand, solution.unknowns.assumptions.flat
-    of_prior = 0.0 if flat else sum(spreads.get(name, 0) ** 2 for name in DEMAND_SPREADS)
-    estimate, variance = demand.trips.copy(), np.full(len(demand.trips), float(of_prior))
-    estimate[study.pairs] = fit.demand
+    study, solution = fit.period.study, fit.solution
+    demand, estimate = study.demand, study.demand.trips.copy()
+    estimate[study.pairs], variance = fit.demand, _prior_variance(fit)
     variance[study.pairs] = fit.of_pairs(solution.estimate.variances.total)
-    variance[demand.trips == 0] = 0
+    variance[estimate == 0] = 0
     if solution.specification.least_squares:
-        columns = {"estimate": estimate} | _normal(estimate, demand.trips * np.sqrt(variance))
+        prior = demand.trips.copy()
+        prior[study.pairs] = fit.prior
+        columns = {"estimate": estimate} | _normal(estimate, prior * np.sqrt(variance))
     else:
-        columns = _lognormal(estimate, variance)
+        columns = (_gamma if solution.specification.robust else _lognormal)(estimate, variance)
     learned, (cost, daily_sd) = np.zeros(len(estimate)), np.full((2, len(estimate)), np.nan)
     daily_sd[study.pairs] = np.sqrt(fit.of_pairs(solution.estimate.mode.daily_variance))
-    learned[study.pairs] = _learned_demand(fit) * (study.trips > 0)
+    learned[study.pairs] = _learned_demand(fit) * (fit.demand > 0)
     cost[study.pairs] = fit.routes.least(
         fit.routes.along(fit.of_links(solution.estimate.mode.cost))
     )
@@ -36,18 +41,28 @@ def od_table(fit: Calibration) -> pd.DataFrame:
     return pd.DataFrame(ids | columns | {"learned": learned, "cost": cost, "daily_sd": daily_sd})
 
 
+def _prior_variance(fit: Calibration) -> Float[np.ndarray, " listed"]:
+    """Relative to each pair's prior, from its zones and its cell."""
+    demand, spreads = fit.period.study.demand, fit.solution.spreads()
+    squares = {name: spreads.get(name, 0.0) ** 2 for name in ROBUST_DEMAND_SPREADS}
+    trips, of_size = np.where(demand.trips > 0, demand.trips, np.inf), squares.pop("cell_noise")
+    variance = sum(squares.values()) + squares["zone_sd"] + of_size / trips
+    variance *= not fit.solution.unknowns.assumptions.flat
+    if demand.sd is None:
+        return variance
+    return np.where(np.isnan(demand.sd), variance, (demand.sd / trips) ** 2)
+
+
 def _learned_demand(fit: Calibration) -> Float[np.ndarray, " pair"]:
     """The share of the prior's variance that the data removed. The scale is left out of it."""
     solution = fit.solution
-    variances = {
-        kind: float(value) for kind, value in solution.posterior.expected_variances.items()
-    }
+    variances = jax.device_get(solution.posterior.expected_variances)
     variances |= {"scale": 0.0, "period_scale": 0.0}
     before = fit.of_pairs(solution.unknowns.unsurveyed.total_variance(variances))  # pyright: ignore[reportArgumentType]
     after = fit.of_pairs(solution.estimate.variances.total)
-    if solution.unknowns.assumptions.flat or not before.all():
+    if solution.unknowns.assumptions.flat:
         return 1.0 * (np.isfinite(after) & (before > 0))
-    return np.clip(1 - after / before, 0, 1)
+    return np.clip(1 - np.divide(after, before, np.ones_like(after), where=before > 0), 0, 1)
 
 
 def link_table(fit: Calibration, hours: float) -> pd.DataFrame:
@@ -55,17 +70,19 @@ def link_table(fit: Calibration, hours: float) -> pd.DataFrame:
     study, solution, flow = fit.period.study, fit.solution, fit.flow
     result, insight = solution.estimate, solution.estimate.insight
     count, kept = np.full((2, len(flow)), np.nan)
-    kept[fit.counts.links] = fit.mean_counts()
+    kept[fit.counts.links] = np.where(fit.dead(), np.nan, fit.mean_counts())
     count[fit.counts.links] = np.nanmean(fit.counts.values, axis=0)
     # Without a prior, leaving a count out can leave its flow with nothing to go on.
     left_out = np.nan if solution.unknowns.assumptions.flat else insight.left_out
+    # Counts cannot tell a detector's lasting error from the model's own on that link.
+    variance = fit.of_links(result.variances.flow) + np.isnan(kept) * fit.lasting_variance()
     useful = insight.next_gains > 1e-9
     count_next = fit.on_links(insight.next_links[useful], insight.next_gains[useful])
     return pd.DataFrame(
         {
             "link_id": study.network.link_ids,
             "flow": flow,
-            **_normal(flow, np.sqrt(fit.of_links(result.variances.flow))),
+            **_normal(flow, np.sqrt(variance)),
             "cost": study.reported_cost(fit.of_links(result.mode.cost)),
             "count": count,
             "geh": geh(flow, count, hours),
@@ -109,8 +126,9 @@ def scalar_row(fit: Calibration, name: str) -> dict[str, float]:
         else (effect - Z * sd, effect + Z * sd)
     )
     lower, upper = unit.value(np.fromiter(ends, float))
-    spread = fit.solution.spreads().get(f"{name}_sd", 1.0)
-    prior_sd = fit.solution.specification.prior(name).sd * spread
+    prior_sd = fit.solution.specification.prior(name).sd
+    if name in (outlying := fit.solution.specification.outlying()):
+        prior_sd = math.sqrt(prior_sd**2 + outlying[name].share * outlying[name].sd ** 2)
     return {
         "estimate": float(unit.value(effect)),
         "sd": unit.slope(effect) * sd,
@@ -136,15 +154,19 @@ def outlier_table(fit: Calibration) -> pd.DataFrame:
     counts, screening = fit.counts, fit.screening
     if screening is None:
         return pd.DataFrame(columns=["day", "link_id", "count", "expected", "reason"])
-    day, link = np.nonzero(screening.odd_count)
+    dead = fit.dead()[None] & ~np.isnan(counts.values)
+    reason = np.full(dead.shape, "dead detector", object)
+    reason[screening.odd_count] = screening.reasons()
+    expected = np.where(dead, fit.flow[counts.links][None], screening.expected)
+    day, link = np.nonzero(screening.odd_count | dead)
     series = {} if counts.series is None else {"series": counts.series[day]}
     return pd.DataFrame(
         {
             "day": counts.days[day],
             "link_id": fit.period.study.network.link_ids[counts.links[link]],
             "count": counts.values[day, link],
-            "expected": screening.expected[day, link],
-            "reason": np.where(screening.odd_day[day], "odd day", "odd count"),
+            "expected": expected[day, link],
+            "reason": reason[day, link].astype(str),
             **series,
         }
     )
@@ -152,6 +174,16 @@ def outlier_table(fit: Calibration) -> pd.DataFrame:
 
 def _normal(mean: Float[np.ndarray, " n"], sd: Float[np.ndarray, " n"]) -> dict:
     return {"sd": sd, "lower": np.maximum(mean - Z * sd, 0), "upper": mean + Z * sd}
+
+
+def _gamma(mean: Float[np.ndarray, " n"], relative_variance: Float[np.ndarray, " n"]) -> dict:
+    """Columns for a quantity with a gamma law, which comes near 0 if it is poorly known."""
+    sd = mean * np.sqrt(relative_variance)
+    shape = 1 / relative_variance.clip(np.finfo(float).eps, 1 / _LEAST_SHAPE)
+    lower, upper = (mean * gammaincinv(shape, ndtr(z)) / shape for z in (-Z, Z))
+    lower, upper = np.where(sd == 0, mean, lower), np.where(sd == 0, mean, upper)
+    unbounded = np.isinf(sd)
+    return {"estimate": mean, "sd": sd, "lower": lower, "upper": np.where(unbounded, sd, upper)}
 
 
 def _lognormal(median: Float[ArrayLike, " *n"], log_variance: Float[ArrayLike, " *n"]) -> dict:

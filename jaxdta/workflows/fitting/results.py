@@ -42,15 +42,10 @@ def tabulate(fits: list[Calibration], likelihood: str, hours: float) -> dict[str
         "od": {one: od_table(one) for one in fits},
         "links": {one: link_table(one, hours) for one in fits},
         "parameters": {one: parameter_table(one) for one in fits},
-        "outliers": {one: _outliers(one) for one in fits},
+        "outliers": {one: outlier_table(one) for one in fits},
         "evidence": {one: table for one, table in evidence.items() if len(table)},
     }
     return {name: _joined(tables) for name, tables in by_period.items() if tables}
-
-
-def _outliers(fit: Calibration) -> pd.DataFrame:
-    table = outlier_table(fit)
-    return table.assign(reason=fit.screening.reasons()) if fit.screening else table
 
 
 def _warn_once(messages: dict[Calibration, list[str]]) -> None:

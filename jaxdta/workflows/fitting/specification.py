@@ -5,18 +5,23 @@ from dataclasses import dataclass, field, replace
 
 from jaxdta.errors import InputError
 from jaxdta.inference.priors import (
-    ASYMMETRY_SPREADS,
     COST_SPREADS,
     DAILY_SPREADS,
     DEMAND_SPREADS,
     LASTING_SPREADS,
     LONE_SPREADS,
+    OUTLYING_DETECTORS,
+    OUTLYING_SHAPE,
+    OUTLYING_ZONES,
     PAIR_SPREADS,
     PERIOD_CHOICE_SPREADS,
     PERIOD_DEMAND_SPREADS,
     PERIOD_ERROR_SPREADS,
+    ROBUST_DEMAND_SPREADS,
     SCALARS,
+    USUAL_SHAPE,
     Normal,
+    Outlying,
     Spread,
 )
 from jaxdta.model.volume_delay import CostParameter
@@ -36,6 +41,14 @@ from jaxdta.workflows.options import (
 _LEAST_SQUARES_SPREAD = {"cell_sd": 0.5}
 # A survey alone cannot tell its reporting errors from the prior's.
 _SURVEY_SPREAD = {"survey_sd": 0.1}
+
+# A spread that the user holds is the whole of that error, unless its other part is held too.
+_FURTHER_PARTS = {
+    "cell_sd": "cell_noise",
+    "cost_sd": "capacity_sd",
+    "origin_sd": "zone_sd",
+    "destination_sd": "zone_sd",
+}
 
 
 @dataclass(frozen=True)
@@ -81,9 +94,16 @@ class Specification:
             attributes=tuple(periods[0].attributes),
         )
 
+    @property
+    def knows_shape(self) -> bool:
+        """Whether the prior is most likely right in its total and shape, for all that is known."""
+        return self.robust and not (self.gravity or self.surveyed)
+
     def shape_scalars(self) -> list[str]:
         """The scalar effects that reshape the prior."""
-        return ["decay"] if self.gravity else ["exponent", "asymmetry"]
+        if self.gravity:
+            return ["decay"]
+        return ["exponent", "asymmetry", *["length_exponent"] * self.robust]
 
     def scalars(self) -> list[str]:
         """The scalar effects that the model has."""
@@ -99,7 +119,19 @@ class Specification:
             return Normal(0.0, self.of_cost[scalar].log_sd)
         if (kind := scalar.removesuffix("_scale")) in self.sources:
             return Normal(0.0, bias_of(kind).scale_sd)
-        return SCALARS[scalar.partition(":")[0]]
+        prior = SCALARS[scalar.partition(":")[0]]
+        if scalar in USUAL_SHAPE and self.knows_shape:
+            return prior._replace(sd=USUAL_SHAPE[scalar])
+        return prior
+
+    def outlying(self) -> dict[str, Outlying]:
+        """The kinds of effect that have outliers, and the detectors. A held one has none."""
+        free = {*self.scalars(), *self.spreads()} - self.held().keys()
+        found = {k: law for k, law in OUTLYING_SHAPE.items() if k in free and self.knows_shape}
+        if self.robust:
+            found |= {kind: law for kind, law in OUTLYING_ZONES.items() if f"{kind}_sd" in free}
+            found |= OUTLYING_DETECTORS
+        return found
 
     def source_spreads(self) -> dict[str, Spread]:
         return {f"{kind}_error_sd": bias_of(kind).error for kind in self.sources}
@@ -116,10 +148,9 @@ class Specification:
         """The spreads that the model can have."""
         names = []
         if self.method != "mle" and not self.hold_demand:
-            names += _LEAST_SQUARES_SPREAD if self.least_squares else DEMAND_SPREADS
+            bayesian = ROBUST_DEMAND_SPREADS if self.robust else DEMAND_SPREADS
+            names += _LEAST_SQUARES_SPREAD if self.least_squares else bayesian
             names += [*PERIOD_DEMAND_SPREADS] * self.pooled + [*_SURVEY_SPREAD] * self.surveyed
-        if "asymmetry" in self.scalars() and "asymmetry" not in self.fixed:
-            names += ASYMMETRY_SPREADS
         names += [*PERIOD_CHOICE_SPREADS] * self.pooled
         if self.robust:
             names += [*COST_SPREADS, *LASTING_SPREADS, *DAILY_SPREADS, *PAIR_SPREADS, *LONE_SPREADS]
@@ -129,6 +160,7 @@ class Specification:
     def held(self) -> dict[str, float]:
         """The values of this model's held parameters. One that is held is so in every period."""
         alike = {f"period_{name}_sd": 0.0 for name in self.fixed.keys() & {"theta", "scale"}}
+        alike |= {part: 0.0 for name, part in _FURTHER_PARTS.items() if name in self.fixed}
         told = _LEAST_SQUARES_SPREAD if self.least_squares else _SURVEY_SPREAD
         if self.method == "mle":
             # With no prior, a source's bias would trade off against all that it measures.

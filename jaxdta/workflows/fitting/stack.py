@@ -44,7 +44,7 @@ class Stack:
         """One period's, without padding."""
         study = self.periods[0].study
         ends = study.travelling.origin, study.travelling.destination
-        zones = max(len(pd.unique(one)) for one in ends)
+        zones = len(pd.unique(np.concatenate(ends)))
         return Room(len(study.network.link_ids), len(study.pairs), zones)
 
     def padded(self) -> "Stack":

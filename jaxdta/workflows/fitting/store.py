@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
+import jax
 import numpy as np
 from scipy import linalg
 
 from jaxdta.inference.link_space import FLAT_VARIANCE
+from jaxdta.inference.pairs import CELLS
 from jaxdta.inference.priors import DAILY_SPREADS, LASTING_SPREADS
 from jaxdta.io.stored import StoredFit, StoredPeriod, StoredRoads
 from jaxdta.network.calendar import Calendar
@@ -89,7 +91,11 @@ def _named(names: str, values: str, given: Mapping[str, Any]) -> dict[str, Any]:
 def _uncertainty(fit: Calibration) -> dict[str, Any]:
     """The prior, and the counts' errors. What pooled periods share is added to a period's own."""
     solution, posterior = fit.solution, fit.solution.posterior
-    prior = {kind: float(value) for kind, value in posterior.expected_variances.items()}
+    variances, pairs = jax.device_get((posterior.expected_variances, solution.problem.pairs))
+    prior = {kind: float(np.mean(value)) for kind, value in variances.items()}
+    prior |= {kind: prior[kind] + prior.get("zone", 0.0) for kind in ("origin", "destination")}
+    of_cells = sum(pairs.terms[kind].variance(variances[kind]) for kind in CELLS if kind in prior)
+    stated = fit.period.study.travelling.sd
     unit = FLAT_VARIANCE if posterior.assumptions.flat else 1.0
     period, links = np.divmod(solution.problem.counted_links(), solution.stack.roads_a_period)
     rows = np.flatnonzero(period == fit.place)
@@ -100,6 +106,8 @@ def _uncertainty(fit: Calibration) -> dict[str, Any]:
         f"{kind}_sd": math.sqrt(unit * (prior[kind] + prior.get(f"period_{kind}", 0.0)))
         for kind in ("scale", "origin", "destination", "cell", "cost")
     } | {
+        "pair_sd": np.sqrt(unit * fit.of_pairs(of_cells + 0 * pairs.prior)).astype(np.float32),
+        "pair_stated": None if stated is None else ~np.isnan(stated),
         "counted_link": links[rows],
         "mean_count": np.asarray(posterior.noise.mean)[rows],
         "error_factor": factor[np.tri(len(rows), dtype=bool)].astype(np.float32),

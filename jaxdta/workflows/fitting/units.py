@@ -37,6 +37,7 @@ def scalar_units(
     period = stack.periods[0]
     units = {"theta": Unit(1 / trip_cost, -1 / trip_cost)}
     units |= dict.fromkeys(("exponent", "asymmetry"), Unit(1, 1, linear=True))
+    units["length_exponent"] = Unit(linear=True)
     if period.decay is not None:
         units["decay"] = Unit(period.decay, period.decay, linear=True)
     for name, (*_, least) in specification.of_cost.items():

@@ -10,9 +10,9 @@ import numpy as np
 from jaxdta.inference.behaviour import Behaviour
 from jaxdta.inference.pairs import Pairs
 from jaxdta.inference.priors import (
-    DEMAND_SPREADS,
     GRAVITY_SPREADS,
     REPEATED_SPREADS,
+    ROBUST_DEMAND_SPREADS,
     SCALARS,
     SPREADS,
     Assumptions,
@@ -21,11 +21,13 @@ from jaxdta.inference.priors import (
 )
 from jaxdta.inference.survey import after_survey
 from jaxdta.inference.terms import Effects, Term
-from jaxdta.workflows.fitting.demand_terms import demand_prior, host_term, stacked_pairs
+from jaxdta.workflows.fitting.demand_terms import cell_parts, demand_prior, host_term, stacked_pairs
+from jaxdta.workflows.fitting.matrices import Matrices
 from jaxdta.workflows.fitting.specification import Specification
 from jaxdta.workflows.fitting.stack import Stack
 from jaxdta.workflows.fitting.units import Unit, scalar_units
 from jaxdta.workflows.given.routing import Start
+from jaxdta.workflows.notes import warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,19 +58,33 @@ def unknowns(
         prior = specification.prior(kind)
         scalars[kind] = Normal(unit.effect(held[kind]), 0.0) if kind in held else prior
     spreads = SPREADS | specification.source_spreads()
+    spreads |= ROBUST_DEMAND_SPREADS if specification.robust else {}
     spreads |= GRAVITY_SPREADS if specification.gravity else {}
     spreads |= REPEATED_SPREADS if repeated else {}
-    spreads |= {name: Spread(held[name], 0.0, held[name]) for name in held.keys() & DEMAND_SPREADS}
+    spreads |= {
+        name: Spread(held[name], 0.0, held[name]) for name in held.keys() & ROBUST_DEMAND_SPREADS
+    }
 
     scales = np.log([start.scale for start in starts])
-    before = after = demand_prior(stack, scalars, spreads)
+    matrices = Matrices.of(stack, specification, starts[0])
+    parts = cell_parts(matrices, specification, float(np.exp(scales).mean()))
+    before = after = demand_prior(matrices, specification, stack.periods[0].decay, scalars, spreads)
     sound = True
     if specification.surveyed:
         places, survey = stack.survey()
-        before = before._replace(trips=sum(stack.periods[at].study.trips for at in places))
-        after, sound = after_survey(before, survey, held["survey_sd"])
+        if (stated := ~np.isnan(matrices.stated).all(axis=0) & ~np.isnan(survey)).any():
+            warn(f"The survey is not used for the {stated.sum():,} pairs whose demand has an sd.")
+            survey = np.where(stated, np.nan, survey)
+        before = before._replace(trips=matrices.trips[places].sum(axis=0))
+        noise = held.get("cell_noise", spreads["cell_noise"].median if specification.robust else 0)
+        further = parts.get("known", 0.0) + noise**2 * parts.get("cell_noise", 0.0)
+        if (survey > 0).any():
+            after, sound = after_survey(before, survey, held["survey_sd"], further)
+        else:
+            before = after
     pairs, unsurveyed = (
-        stacked_pairs(stack, specification, before, prior) for prior in (after, before)
+        stacked_pairs(stack, specification, matrices, parts, before, prior)
+        for prior in (after, before)
     )
     behaviour = _behaviour(stack, units, trip_cost)
 
@@ -83,6 +99,7 @@ def unknowns(
     if flat and not specification.hold_demand:
         given["cell_sd"] = 1.0
     numbers = after.scalars, {name: after.spreads[name] for name in learned}, given
+    numbers += (specification.outlying(),)
     assumptions = Assumptions(
         specification.robust,
         flat,
@@ -117,7 +134,8 @@ def _behaviour(stack: Stack, units: dict[str, Unit], trip_cost: float) -> Behavi
         factors = {
             "cost": host_term((stack.roads_a_period,), road),
             "period_cost": Term((stack.n_links,)),
-            "period_theta": host_term((len(stack.periods),), of_link),
+            # A common part would be a second theta, which a joint mode raises without end.
+            "period_theta": replace(host_term((len(stack.periods),), of_link), centred=True),
         }
     rest = period.study.choice(0.0), np.float64(trip_cost)
     return Behaviour(time, stack.links(fixed), attributes, factors, *rest)  # pyright: ignore[reportArgumentType]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxdta.errors import InputError
-from jaxdta.inference.priors import SCALARS, SPREADS
+from jaxdta.inference.priors import ROBUST_DEMAND_SPREADS, SCALARS, SPREADS
 from jaxdta.model.choice import Logit
 from jaxdta.model.route_index import index_routes
 from jaxdta.network.route_set import RouteSet, incidence_matrix
@@ -11,7 +11,12 @@ from jaxdta.workflows.given.families import CHOICES
 from jaxdta.workflows.given.study import Study
 
 _LOGIT_METHODS = ("choose", "response", "probabilities")
-_TAKEN = {*SCALARS, *(name.removesuffix("_sd") for name in SPREADS), "trips", "coverage"}
+_TAKEN = {
+    *SCALARS,
+    *(name.removesuffix("_sd") for name in SPREADS | ROBUST_DEMAND_SPREADS),
+    "trips",
+    "coverage",
+}
 _TAKEN_ENDINGS = ("_sd", "_scale", "_rate")
 
 

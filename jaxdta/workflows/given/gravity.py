@@ -5,20 +5,25 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
+from jaxtyping import Float
 
 from jaxdta.errors import InputError
 from jaxdta.model.costs import cost_on_host
 from jaxdta.network.paths import name_pairs, road_graph, shortest_routes
+from jaxdta.network.route_set import RouteSet
 from jaxdta.network.values import Counts, Demand, Network, Routes
+from jaxdta.workflows.given.limits import MAX_ZONES
 from jaxdta.workflows.given.routing import counted_scale, first_routes
 from jaxdta.workflows.given.study import GivenRoutes, Study
 from jaxdta.workflows.notes import warn
 
-MAX_ZONES = 1_500
 # A network that names no zones is taken to have one at each node, if it has no more than this.
 _MOST_NODES = 100
 # The prior's decay, times the mean cost between zones.
 _DECAY = 1.5
+# Zones share their roads, so each is sized in many short steps.
+_SWEEPS, _DAMPING = 15, 0.8
 
 
 def all_pairs(
@@ -40,17 +45,36 @@ def all_pairs(
 
 
 def with_gravity(study: Study, periods: Sequence[Counts]) -> tuple[list[Study], float]:
-    """Trips in proportion to exp(-decay × free-flow cost), at each period's level, and decay."""
+    """Trips as the zones' sizes times exp(-decay × free-flow cost), by period, and the decay."""
     link_cost = cost_on_host(study.cost, np.zeros(len(study.network.link_ids)))
     routing = study.routing
     routes = (
         routing.usable if isinstance(routing, GivenRoutes) else shortest_routes(routing, link_cost)
     )
-    cost = routes.least(routes.along(link_cost))
+    cost = routes.least(route_cost := routes.along(link_cost))
+    best = routes.select(route_cost == cost[routes.pair])
     decay = _DECAY / (float(cost.mean()) or 1.0)
-    shaped = _with_trips(study, np.exp(-decay * cost))
+    shaped = _with_trips(study, _sized_by_roads(study, best, np.exp(-decay * cost)))
     scales = (first_routes(shaped, partial(counted_scale, counts=one)).scale for one in periods)
     return [_with_trips(study, scale * shaped.trips) for scale in scales], decay
+
+
+def _sized_by_roads(
+    study: Study, best: RouteSet, trips: Float[np.ndarray, " pair"]
+) -> Float[np.ndarray, " pair"]:
+    """Roads are built for their traffic, so a zone whose `best` routes are fuller is smaller."""
+    share, capacity = 1 / np.bincount(best.pair)[best.pair], study.network.capacity
+    limited = np.isfinite(capacity) & (best.tree.loading(share) > 0)
+    if not limited.any():
+        return trips
+    n_limited, pairs = best.along(1.0 * limited), study.travelling
+    for zone in [pd.factorize(ends)[0] for ends in (pairs.origin, pairs.destination)] * _SWEEPS:
+        load = np.where(limited, best.tree.loading(share * trips[best.pair]) / capacity, 0)
+        square = best.along((load / load[limited].mean()) ** 2)
+        of_route = np.where(n_limited > 0, square / n_limited.clip(1), 1)
+        fullness = np.bincount(zone, trips * np.bincount(best.pair, share * of_route))
+        trips = trips * (fullness / np.bincount(zone, trips))[zone] ** (-_DAMPING / 2)
+    return trips
 
 
 def _with_trips(study: Study, trips: np.ndarray) -> Study:

@@ -26,6 +26,7 @@ from jaxdta.workflows.given.limits import MAX_LINKS
 from jaxdta.workflows.given.matching import matched
 from jaxdta.workflows.given.periods import Period
 from jaxdta.workflows.given.study import GivenRoutes, Study, load_roads, load_study
+from jaxdta.workflows.given.unseen_pairs import with_unseen_pairs
 from jaxdta.workflows.options import Choice, Cost
 
 
@@ -143,12 +144,15 @@ def _load_priors(
         priors = {None: inputs.demand}
     else:
         priors = read_demands(inputs.demand)
+    unseen = False
+    if inputs.demand is not None:
+        priors, unseen = with_unseen_pairs(priors, network, routes, inputs.close_zones)
     mean, *others = priors.values()
     if others:
         mean = mean_demand([mean, *others])
     held = {name: weight for name, weight in (inputs.weights or {}).items() if weight is not None}
     costs = {name: getattr(inputs, name) for name in ("cost", "choice", "hours", "close_zones")}
-    study = load_study(network, mean, routes, weights=held, **costs)
+    study = load_study(network, mean, routes, weights=held, unseen=unseen, **costs)
     check_fittable(study)
     return study, priors
 

@@ -13,3 +13,6 @@ def check_links(
         raise InputError(
             f"The network has {n_links:,} links, and {job} takes at most {most:,}. {remedy}."
         )
+
+
+MAX_ZONES = 1_500

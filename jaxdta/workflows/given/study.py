@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxdta.errors import InputError, name_some
 from jaxdta.io import read_demand, read_network, read_routes
@@ -55,12 +55,12 @@ class Study:
 
     @cached_property
     def travelling(self) -> Demand:
-        return _some_pairs(self.demand, self.pairs)
+        return self.demand.select(self.pairs)
 
     @cached_property
     def unrouted(self) -> Demand:
         """The pairs that put no trips on the network."""
-        return _some_pairs(self.demand, np.delete(np.arange(len(self.demand.trips)), self.pairs))
+        return self.demand.select(np.delete(np.arange(len(self.demand.trips)), self.pairs))
 
     @property
     def congestible(self) -> Int[np.ndarray, " congestible"]:
@@ -92,11 +92,6 @@ class Study:
             )
 
 
-def _some_pairs(demand: Demand, rows: Int[np.ndarray, " pair"]) -> Demand:
-    sd = None if demand.sd is None else demand.sd[rows]
-    return Demand(demand.origin[rows], demand.destination[rows], demand.trips[rows], sd=sd)
-
-
 def load_roads(
     network: Network | Source | None, routes: Routes | Source | None
 ) -> tuple[Network, Routes | None]:
@@ -119,21 +114,25 @@ def load_study(
     weights: Mapping[str, float] | None,
     hours: float,
     close_zones: bool,
+    unseen: Bool[np.ndarray, " pair"] | bool = False,
 ) -> Study:
-    """Read what is given as a path, and decide which pairs travel on which routes."""
+    """Read what is given as a path, and decide which pairs travel on which routes.
+
+    The `unseen` pairs do so although they have no trips.
+    """
     function, model = COSTS.chosen(cost), CHOICES.chosen(choice)
     check_number("--hours", hours, positive=True)
     network, routes = load_roads(network, routes)
     if not isinstance(demand, Demand):
         demand = read_demand(demand)
 
-    travelling = (demand.trips > 0) & (demand.origin != demand.destination)
+    with_trips = (demand.trips > 0) | unseen
     if routes is None:
-        pairs = _require_trips(travelling)
+        pairs = _require_trips(with_trips & (demand.origin != demand.destination))
         zones = np.concatenate([demand.origin, demand.destination]) if close_zones else ()
         routing = road_graph(network, demand.origin[pairs], demand.destination[pairs], zones)
     else:
-        pairs, routing = _match_routes(network, demand, routes, travelling)
+        pairs, routing = _match_routes(network, demand, routes, with_trips)
     time = function.of(network, hours)
     travel = time, link_cost(time, network, weights or {}), model, length_for(model, network)
     study = Study(network, demand, pairs, routing, *travel)
@@ -149,7 +148,7 @@ def _require_trips(travelling: np.ndarray) -> Int[np.ndarray, " pair"]:
 
 
 def _match_routes(
-    network: Network, demand: Demand, routes: Routes, travelling: np.ndarray
+    network: Network, demand: Demand, routes: Routes, with_trips: np.ndarray
 ) -> tuple[Int[np.ndarray, " pair"], GivenRoutes]:
     n_links = len(network.link_ids)
     if (routes.links >= n_links).any():
@@ -162,8 +161,8 @@ def _match_routes(
             "These routes carry no trips, since the demand does not list their pair: "
             f"{name_some(routes.route_ids[row < 0])}."
         )
-    usable = (row >= 0) & (demand.trips[row] > 0)
-    travelling = travelling.copy()
+    usable = (row >= 0) & with_trips[row]
+    travelling = with_trips & (demand.origin != demand.destination)
     travelling[row[usable & (np.diff(routes.starts) > 0)]] = True
     usable &= travelling[row] & (incidence @ np.isinf(network.free_flow_time) == 0)
     pairs = _require_trips(travelling)
