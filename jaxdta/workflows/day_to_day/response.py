@@ -19,7 +19,7 @@ from jaxdta.network.route_set import grouping, n_columns
 from jaxdta.workflows.day_to_day.scene import Scene
 
 # Beyond the usual number, a link is stiff if its diagonal of theta Ψ D is above the slight.
-_SLIGHT = 0.02
+_SLIGHT = 0.01
 # The links whose covariances with the stiff ones are held at once.
 _AT_ONCE = 2000
 # About how many times more products a second dense algebra does than sparse.
