@@ -116,11 +116,7 @@ def posterior(
     errors = allowed_errors(linear, variances, spreads.outliers)
     noise = held_noise(problem, assumptions, linear, variances, errors)
     parts, outliers = assumptions.effect_variances(variances), spreads.outliers
-
-    def by_kind(parts: Effects, outliers: dict[str, Outliers]) -> Effects:
-        return {k: parts[k] for k in effects} | linear.variances_by_kind(parts, outliers)
-
-    prior = damped = by_kind(parts, outliers)
+    prior = damped = linear.variances_by_kind(parts, outliers)
     # The mean of a lognormal variance, short of its far tail, which the counts rule out.
     raised = {
         name: log + jnp.minimum(spreads.log_sd[name], _MOST_DOUBT) ** 2
@@ -143,7 +139,7 @@ def posterior(
     factors = [cholesky(noise.of_mean[rows, rows]) for rows in problem.source_rows()]
     metric = Metric(jacobian, damped, cholesky(covariance + noise.of_mean))
     wide = {kind: some.widened() for kind, some in outliers.items()}
-    priors = prior, by_kind(expected, wide), expected, wide
+    priors = prior, linear.variances_by_kind(expected, wide), expected, wide
     return Posterior(assumptions, *priors, noise, factors, metric, jnp.diag(errors))
 
 

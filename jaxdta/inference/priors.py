@@ -7,6 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxdta.inference.pairs import ZONES
 from jaxdta.inference.terms import Effects
 
 # theta × mean trip cost is 10 a priori: a route a tenth dearer is e times less likely.
@@ -54,7 +55,7 @@ OUTLYING_SHAPE = {
     "asymmetry": Outlying(0.7, 0.2),
     "length_exponent": Outlying(0.35, 0.2),
 }
-OUTLYING_ZONES = dict.fromkeys(("zone", "origin", "destination"), Outlying(1.0, 0.02))
+OUTLYING_ZONES = dict.fromkeys(ZONES, Outlying(1.0, 0.02))
 # A fault is relative to the flow and the mean count together.
 OUTLYING_DETECTORS = {"detector": Outlying(0.7, 0.03)}
 # Lasting errors that are drawn, or not yet seen, are Student's t with these degrees of freedom.

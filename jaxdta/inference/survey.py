@@ -46,15 +46,14 @@ def after_survey(
     for kind, normal in (prior.scalars | {"coverage": Normal(0, _COVERAGE_SD)}).items():
         if kind in places:
             centre[places[kind]], sd[places[kind]] = normal
-    # The kinds whose standard deviation is a learned spread, times this.
-    units = {k: prior.scalars.get(k, Normal(0, 1)).sd for k in places if f"{k}_sd" in prior.spreads}
+    with_spread = [kind for kind in places if f"{kind}_sd" in prior.spreads]
     exposure = seen * prior.trips * reported.sum() / prior.trips[seen].sum()
     spreads, effects = dict(prior.spreads), centre.copy()
     own, own_variance, variance = np.zeros(len(seen)), np.zeros(len(seen)), sd**2
     taken, converged = np.zeros(len(seen)), False
     for _ in range(_MOST_STEPS):
-        for kind, unit in units.items():
-            sd[places[kind]] = unit * spreads[f"{kind}_sd"].start
+        for kind in with_spread:
+            sd[places[kind]] = spreads[f"{kind}_sd"].start
         learned = spreads["cell_sd"].start ** 2
         cell_variance = learned + further
         scatter = cell_variance + error_sd**2
@@ -85,7 +84,7 @@ def after_survey(
             * (1 - np.sum(1 - variance) / max(seen.sum(), np.sum(1 - variance) + 1))
         )
         learning = {"cell_sd": (learned * (weight * residual) ** 2, left)}
-        for kind in units:
+        for kind in with_spread:
             learning[f"{kind}_sd"] = standard[places[kind]] ** 2, 1 - variance[places[kind]]
         for name, (squares, shares) in learning.items():
             better = _scored(prior.spreads[name], spreads[name].start, squares, shares)

@@ -64,7 +64,7 @@ def first_routes(study: Study, rescale: Callable[[np.ndarray], float] = lambda f
             routes = routes.join(cheaper_routes(routing, routes, cost))
         route_cost = routes.along(cost)
         best = route_cost == routes.least(route_cost)[routes.pair]
-        loading = routes.tree.loading(best * (trips / np.bincount(routes.pair, best))[routes.pair])
+        loading = routes.tree.loading(_route_flow(routes, trips, best))
         flow += (loading - flow) / (step + 1)
         scale = rescale(flow)
         sought_at = _rounded(scale) if isinstance(routing, RoadGraph) else scale
@@ -87,9 +87,16 @@ def first_routes(study: Study, rescale: Callable[[np.ndarray], float] = lambda f
     route_cost = routes.along(cost)
     extra = (route_cost - routes.least(route_cost)[routes.pair]) / (trip_cost or 1.0)
     weight = np.exp(-np.expm1(THETA_CENTRE) * extra)
-    chosen = routes.tree.loading(weight * (trips / np.bincount(routes.pair, weight))[routes.pair])
+    chosen = routes.tree.loading(_route_flow(routes, trips, weight))
     scale = rescale(np.where(flow > 0, flow, chosen))
     return Start(routes, n_found, scale * flow, cost, scale, float(trip_cost) or 1.0, stands_for)
+
+
+def _route_flow(
+    routes: RouteSet, trips: Float[np.ndarray, " pair"], weight: np.ndarray
+) -> Float[np.ndarray, " route"]:
+    """Each pair's trips, shared among its routes in proportion to their `weight`."""
+    return weight * (trips / np.bincount(routes.pair, weight))[routes.pair]
 
 
 def _rounded(scale: float) -> float:
@@ -154,7 +161,7 @@ class RoutePool:
         proven[best] = True
         allowed = (theta * extra < _NEGLIGIBLE) & (proven | (not proven_only))
         weight = np.exp(-theta * extra) * allowed
-        flow = weight * (trips / np.bincount(known.pair, weight))[known.pair]
+        flow = _route_flow(known, trips, weight)
 
         merit = flow.copy()
         merit[best] = np.inf
